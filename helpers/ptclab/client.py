@@ -1,0 +1,79 @@
+"""Settings in, `(client, model)` out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from openai import DefaultHttpxClient, OpenAI
+
+from .settings import Settings, is_loopback, read_settings
+
+if TYPE_CHECKING:
+    from azure.core.credentials import TokenCredential
+
+    from .simulator import Fault, Plan
+
+SIMULATED_MODEL = "simulator"
+
+
+class Client(OpenAI):
+    """An `OpenAI` without what the SDK takes from `OPENAI_*`, which is meant for another host."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.organization = self.project = self.admin_api_key = None
+        self._custom_headers = options.get("default_headers") or {}
+
+
+def connect(
+    *,
+    offline: bool = False,
+    plans: Sequence[Plan] = (),
+    faults: Sequence[Fault | str] = (),
+    habits: Sequence[str] = (),
+    credential: TokenCredential | None = None,
+) -> tuple[OpenAI, str]:
+    """Return a client and the name to pass as `model`. No request is sent.
+
+    It is Azure where the `AZURE_OPENAI_*` settings exist, and otherwise the simulator, whose
+    scripted model also learns `plans`. `faults` and `habits` make the simulator misbehave.
+    """
+    if (faults or habits) and not offline:
+        raise ValueError("Only the simulator takes faults and habits: pass offline=True.")
+    settings = None if offline else read_settings()
+    if settings:
+        print(f"Using the Azure deployment {settings.deployment!r}. Requests are billed.")
+        return azure_client(settings, credential), settings.deployment
+    if not offline:
+        print("Using the local simulator: programs really run, the model's choices are scripted.")
+
+    from .course.plans import PLANS
+    from .simulator import Simulator, in_process
+
+    simulator = Simulator([*plans, *PLANS], faults=faults, habits=habits)
+    url = "http://127.0.0.1/openai/v1/"
+    return Client(
+        base_url=url, api_key="unused", http_client=in_process(simulator)
+    ), SIMULATED_MODEL
+
+
+def azure_client(settings: Settings, credential: TokenCredential | None = None) -> OpenAI:
+    """Build the client, with the key if there is one and otherwise with Entra ID."""
+    # Neither a redirect nor a proxy in front of plain-http loopback may receive the key.
+    remote = not is_loopback(urlsplit(settings.base_url).hostname or "")
+    http = DefaultHttpxClient(follow_redirects=False, trust_env=remote)
+    if settings.key:
+        for_gateways = {"api-key": settings.key}
+        return Client(
+            base_url=settings.base_url,
+            api_key=settings.key,
+            default_headers=for_gateways,
+            http_client=http,
+        )
+
+    from azure.identity import DefaultAzureCredential, get_bearer_token_provider
+
+    token = get_bearer_token_provider(credential or DefaultAzureCredential(), settings.scope)
+    return Client(base_url=settings.base_url, api_key=token, http_client=http)

@@ -1,0 +1,111 @@
+"""What a run may do: budgets, authorisation, approval and the audit log."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .tools import AnyTool
+from .trace import Call, Run, RunError
+
+audit_log = logging.getLogger("ptclab.audit")
+
+
+@dataclass(frozen=True)
+class ProposedCall:
+    """What `authorize` and `approve` judge: the very arguments that the function would get."""
+
+    call_id: str
+    name: str
+    arguments: dict[str, Any]
+    origin: str
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The settings that `run` and `resume` take by keyword."""
+
+    max_turns: int = 20
+    """Model turns. A request that only resumes a program is not one."""
+    max_calls: int = 500
+    threads: int = 32
+    """Calls that may run at once. With 0 they run in the calling thread, with no time limit."""
+    tool_timeout: float = 60.0
+    retry_budget: float = 120.0
+    """Seconds that one request may spend waiting for the service to recover."""
+    on_wait: Callable[[str], object] = print
+    stop_if: Callable[[Run], str | None] | None = None
+    """A budget of your own: asked before each request, it returns a reason to stop."""
+    user: Any = field(default=None, repr=False)
+    authorize: Callable[[Any, ProposedCall], bool] | None = None
+    approve: Callable[[ProposedCall], bool | None] | None = None
+    """Asked before each write. None, as its answer or in its place, stops the run to wait."""
+    timeout: float | None = None
+    extra_headers: dict[str, str] = field(default_factory=dict, repr=False)
+    extra_query: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in ("max_turns", "max_calls", "threads", "tool_timeout", "retry_budget"):
+            value = getattr(self, name)
+            if not (isinstance(value, int | float) and value >= 0):
+                raise ValueError(f"{name} must be a number, zero or more, not {value!r}.")
+
+
+def check_budgets(run: Run) -> None:
+    policy = run.policy
+    # Any request may turn out to be a model turn, so one must be left before each.
+    if run.model_turns >= policy.max_turns:
+        raise RunError("budget", f"No answer within max_turns={policy.max_turns} model turns.", run)
+    if (asked := len(run.calls)) > policy.max_calls:
+        message = f"{asked} tool calls were asked for, which is over max_calls={policy.max_calls}."
+        raise RunError("budget", message, run)
+    if policy.stop_if and (reason := policy.stop_if(run)):
+        raise RunError("budget", reason, run)
+
+
+def refuse(run: Run, call: Call, cause: str, message: str) -> RunError:
+    call.decision, call.error = cause, message
+    return RunError(cause, message, run, call)
+
+
+def permit(run: Run, call: Call, tool: AnyTool, arguments: dict[str, Any]) -> None:
+    """Return only if the call may run now. Nothing but True counts as a yes."""
+    policy = run.policy
+    proposed = ProposedCall(call.call_id, call.name, arguments, call.origin)
+    try:
+        allowed = policy.authorize(policy.user, proposed) if policy.authorize else True
+        if allowed in (True,) and tool.writes:
+            approved = policy.approve(proposed) if policy.approve else None
+        else:
+            approved = True
+    except Exception as error:
+        message = f"Checking {call.name} raised {type(error).__name__}: {error}"
+        raise refuse(run, call, "denied", message) from error
+    if allowed not in (True,):  # unlike `is`, this accepts the True that pandas returns
+        raise refuse(run, call, "denied", f"The user is not authorised for this {call.name} call.")
+    if approved is None:
+        message = f"{call.name} writes and needs approval: pass approve= to run or resume."
+        raise refuse(run, call, "needs approval", message)
+    if approved not in (True,):
+        raise refuse(run, call, "declined", f"Approval for {call.name} was declined.")
+    call.decision = "approved" if tool.writes else "allowed"
+
+
+def audit(call: Call, tool: AnyTool | None) -> None:
+    """Log one line of JSON. Error texts and unknown names stay out, since they can quote values."""
+    if not audit_log.isEnabledFor(logging.INFO):
+        return
+    entry: dict[str, object] = {
+        "tool": tool.name if tool else "(unknown)",
+        "caller": call.origin,
+        "decision": call.decision,
+        "outcome": call.status,
+        "seconds": round(call.seconds, 3),
+    }
+    if tool and tool.safe_to_log and call.decision not in ("undecided", "caller", "arguments"):
+        for label, text in {"arguments": call.arguments, "result": call.output}.items():
+            values = json.loads(text or "null")
+            if isinstance(values, dict) and (safe := [n for n in tool.safe_to_log if n in values]):
+                entry[label] = {name: values[name] for name in safe}
+    audit_log.info("%s", json.dumps(entry), extra={"audit": entry, "call_id": call.call_id})
