@@ -1,0 +1,25 @@
+"""Errors in the shape that the service sends."""
+
+from typing import Any
+
+
+class ServiceError(Exception):
+    def __init__(
+        self,
+        message: str,
+        param: str | None = None,
+        code: str | None = None,
+        *,
+        status: int = 400,
+        kind: str = "invalid_request_error",
+        retry_after: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+        self.body: dict[str, Any] = {"message": message, "type": kind, "param": param, "code": code}
+
+
+def unsupported(what: str, param: str | None = None) -> ServiceError:
+    return ServiceError(
+        f"The simulator does not support {what}.", param, "unsupported_by_simulator"
+    )

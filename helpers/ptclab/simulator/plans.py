@@ -1,0 +1,87 @@
+"""A plan: what a competent model would do for one kind of prompt."""
+
+import json
+import re
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from functools import cached_property
+from textwrap import dedent
+from typing import Any
+
+MAX_MATCHED_CHARACTERS = 4_000
+
+
+class Program:
+    """A step that runs JavaScript. Each keyword becomes a constant, so that text stays text."""
+
+    def __init__(self, code: str, /, **constants: object) -> None:
+        lines = [f"const {name} = {json.dumps(value)};" for name, value in constants.items()]
+        self.code = "\n".join([*lines, (dedent(code) if code.startswith("\n") else code).strip()])
+
+    @property
+    def tool_names(self) -> set[str]:
+        return set(re.findall(r"""\btools(?:\.|\[["'])([\w-]+)""", self.code))
+
+
+class DirectCall(Program):
+    """A step that calls one tool, from a program only if the tool allows nothing else."""
+
+    def __init__(self, name: str, /, **arguments: object) -> None:
+        super().__init__(f"text(await tools[{json.dumps(name)}]({json.dumps(arguments)}));")
+
+
+class Search:
+    """A step that loads deferred tools. It is skipped where they are all loaded already."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str
+    phase: str = "final_answer"
+    refusal: bool = False
+
+
+Script = Generator[Program | Search, Any, str | Say]
+"""Yields steps, receives what each printed (parsed, if it is JSON), and returns the answer."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A prompt, and how to handle it.
+
+    `prompt` is the question, with `{name}` where a parameter stands, or a compiled pattern with
+    named groups. `steps` is one program, whose output is the answer and which sees each
+    parameter as a constant, or a generator function of the parameters. The plan is passed over
+    unless the request defines every tool in `needs`.
+    """
+
+    prompt: str | re.Pattern[str]
+    steps: str | Callable[..., Script]
+    needs: tuple[str, ...] = ()
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        if not isinstance(self.prompt, str):
+            return self.prompt
+        *pairs, last = re.split(r"\{([A-Za-z_]\w*)\}", _tidy(self.prompt))
+        pattern, seen = "", set()
+        for words, name in zip(pairs[::2], pairs[1::2], strict=True):
+            pattern += re.escape(words) + (
+                f"(?P={name})" if name in seen else f"(?P<{name}>.{{1,200}}?)"
+            )
+            seen.add(name)
+        return re.compile(pattern + re.escape(last), re.IGNORECASE)
+
+    def match(self, prompt: str) -> dict[str, str] | None:
+        """Return the parameters, if this plan is for the prompt."""
+        if prompt == self.prompt and not self._pattern.groups:
+            return {}
+        found = len(prompt) <= MAX_MATCHED_CHARACTERS and self._pattern.fullmatch(_tidy(prompt))
+        return found.groupdict() if found else None
+
+
+def _tidy(prompt: str) -> str:
+    return " ".join(prompt.split()).rstrip(".?! ")
