@@ -1,0 +1,32 @@
+"""Copy the lessons out of the installed package, in the layout that their links expect."""
+
+import shutil
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+_MATERIAL = (
+    "notebooks/[0-9][0-9]_*.ipynb",
+    "notebooks/inventory_example.py",
+    "docs/*.md",
+    "docs/*.png",
+    ".env.example",
+)
+
+
+def copy_lessons(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files that were written, and those left alone because they exist."""
+    # A wheel carries the lessons inside the package; a checkout has them two levels up.
+    root = PACKAGE / "lessons" if (PACKAGE / "lessons").is_dir() else PACKAGE.parents[1]
+    sources = {path.relative_to(root): path for pattern in _MATERIAL for path in root.glob(pattern)}
+    sources |= {Path("helpers/ptclab", path.name): path for path in PACKAGE.glob("*.py")}
+
+    written, kept = [], []
+    for name, source in sorted(sources.items()):
+        target = folder / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() or target.is_symlink():
+            kept.append(name)
+        else:
+            shutil.copyfile(source, target)
+            written.append(name)
+    return written, kept

@@ -1,0 +1,64 @@
+"""The comparison tasks. Each expected answer is worked out with pandas, apart from any tool."""
+
+import pandas as pd
+
+from ..compare import Task
+from ..grading import mentions
+from . import tools
+from .plans import BEST_SELLER_QUESTION, LATE_QUESTION, SHORTAGES_QUESTION
+from .shop import SHOP, TODAY
+
+
+def look_ups(name: str, skus: list[str]) -> Task:
+    units = SHOP.frame("products")["available"][skus]
+    check = mentions(units.to_dict() if len(skus) > 1 else units.iloc[0])
+    question = f"How many units of {', '.join(skus)} are available?"
+    return Task(name, question, [tools.get_inventory], check, calls=len(skus))
+
+
+def late_cities(customer_id: str) -> dict[str, str]:
+    orders = SHOP.frame("orders").join(SHOP.frame("shipments"))
+    late = orders[(orders.customer_id == customer_id) & ~orders.delivered & (orders.due < TODAY)]
+    return dict(zip(late.index, late.city, strict=True))
+
+
+def late_orders(customer_id: str) -> Task:
+    late = late_cities(customer_id)
+    check = mentions(late, but_not=SHOP.orders.keys() - late.keys())
+    question = LATE_QUESTION.format(customer_id=customer_id)
+    return Task(
+        "dependent calls", question, [tools.list_orders, tools.get_shipment], check, calls=13
+    )
+
+
+def shortages() -> tuple[Task, Task]:
+    products = SHOP.frame("products")
+    gap = products.requested - products.available
+    check = mentions(gap[gap > 0].to_dict(), but_not=gap.index[gap <= 0])
+    small_tools = (tools.list_skus, tools.get_inventory, tools.get_demand)
+    return (
+        Task("wide fan-out", SHORTAGES_QUESTION, small_tools, check, calls=1 + 2 * len(products)),
+        Task("purpose-built tool", SHORTAGES_QUESTION, [tools.find_shortages], check, calls=1),
+    )
+
+
+def best_seller(skus: list[str]) -> Task:
+    totals = pd.DataFrame(SHOP.daily_sales)[skus].sum()
+    check = mentions({totals.idxmax(): totals.max()}, but_not=totals.index.drop([totals.idxmax()]))
+    question = BEST_SELLER_QUESTION.format(skus=", ".join(skus))
+    return Task("large results", question, [tools.get_sales], check, calls=len(skus))
+
+
+_FIVE = ["sku_121", "sku_122", "sku_123", "sku_124", "sku_125"]
+_WIDE, _PURPOSE_BUILT = shortages()
+TASKS = {
+    task.name: task
+    for task in (
+        look_ups("one look-up", ["sku_123"]),
+        look_ups("five look-ups", _FIVE),
+        late_orders("cus_3"),
+        _WIDE,
+        best_seller(_FIVE[:3]),
+        _PURPOSE_BUILT,
+    )
+}

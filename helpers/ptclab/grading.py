@@ -1,0 +1,79 @@
+"""Grade an answer by the facts in it, whatever its wording."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from numbers import Real
+
+_WORDS = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+]
+_NUMBER = re.compile(r"(?<![\w.])-?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
+
+
+def mentions(expected: object, *, but_not: Iterable[object] = ()) -> Callable[[str], bool]:
+    """Return a check that an answer holds every expected fact and none from `but_not`.
+
+    `expected` is a value, a list of values, or a mapping such as `{"sku_123": 42}`, whose values
+    must each stand beside their key. Case, Markdown and thousands separators do not matter.
+    """
+    pairs = (
+        {_plain(str(k)): v for k, v in expected.items()} if isinstance(expected, Mapping) else {}
+    )
+    several = isinstance(expected, Iterable) and not isinstance(expected, str)
+    facts = list(expected) if several else [expected]  # type: ignore[call-overload]
+    forbidden = [but_not] if isinstance(but_not, str) else list(but_not)
+    if not facts and not forbidden:
+        raise ValueError("With nothing expected and nothing in but_not, every answer would pass.")
+
+    def check(answer: str) -> bool:
+        text = _plain(answer)
+        if any(_holds(text, fact) for fact in forbidden):
+            return False
+        return _paired(text, pairs) if pairs else all(_holds(text, fact) for fact in facts)
+
+    return check
+
+
+def _plain(text: str) -> str:
+    unnumbered = re.sub(r"(?m)^[ \t]*\d+[.)] ", "", text)
+    return " ".join(re.sub(r"[\\*`]", "", unnumbered).replace("−", "-").lower().split())
+
+
+def _whole(words: str) -> str:
+    return rf"(?<![^\W_]){re.escape(words)}(?![^\W_])"
+
+
+def _holds(text: str, fact: object) -> bool:
+    if isinstance(fact, bool) or not isinstance(fact, Real | Decimal):
+        return re.search(_whole(_plain(str(fact))), text) is not None
+    numbers = [float(found.replace(",", "")) for found in _NUMBER.findall(text)]
+    numbers += [
+        n for n, word in enumerate(_WORDS) if re.search(rf"(?<![\w-]){word}(?![\w-])", text)
+    ]
+    value = float(fact)
+    return any(abs(number - value) <= min(0.005, abs(value) / 200) for number in numbers)
+
+
+def _paired(text: str, pairs: dict[str, object]) -> bool:
+    """Each value follows its key, or each comes before it ("42 of sku_123")."""
+    keys = "|".join(_whole(key) for key in sorted(pairs, key=len, reverse=True))
+    pieces = re.split(f"({keys})", text)
+    named, between = pieces[1::2], pieces[::2]
+    return any(
+        {key for key, near in zip(named, side, strict=True) if _holds(near, pairs[key])}
+        == pairs.keys()
+        for side in (between[1:], between[:-1])
+    )

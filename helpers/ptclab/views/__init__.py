@@ -1,0 +1,1 @@
+"""Tables, pictures and widgets. They show a trace and decide nothing."""

@@ -1,0 +1,31 @@
+"""Edit a program and run it."""
+
+from collections.abc import Callable
+
+from ipywidgets import Button, Layout, Textarea
+
+from ..trace import Run, RunError
+from .table import run_table
+from .widgets import Panel, html_area
+
+
+def playground(code: str, execute: Callable[[str], Run]) -> Panel:
+    """Show `code` in an editor, with a button that hands it to `execute`."""
+    editor = Textarea(code.strip(), rows=10, layout=Layout(width="98%"))
+    editor.add_class("ptclab-editor")
+    button = Button(description="Run program", button_style="primary", icon="play")
+    result = html_area()
+    font = "<style>.ptclab-editor textarea { font-family: var(--jp-code-font-family) }</style>"
+    result.value = font
+
+    def on_click(_: object) -> None:
+        button.disabled = True
+        try:
+            result.value = font + run_table(execute(editor.value))
+        except RunError as error:
+            result.value = font + run_table(error.run)
+        finally:
+            button.disabled = False
+
+    button.on_click(on_click)
+    return Panel([editor, button, result])

@@ -1,0 +1,22 @@
+"""Small pieces of text that every view needs."""
+
+from html import escape
+
+ESTIMATED = "Simulated: the model's choices are scripted."
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def verbatim(text: str, most: int = 2000) -> str:
+    """Return HTML that shows `text` as it is. Jupyter leaves `$` alone inside a `pre`."""
+    style = (
+        "margin:0;padding:0;background:none;line-height:1.4;text-align:left;"
+        "white-space:pre-wrap;overflow-wrap:anywhere"
+    )
+    return f'<pre style="{style}">{escape(clip(text, most))}</pre>'
