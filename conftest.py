@@ -1,0 +1,60 @@
+"""Keep every test offline, unless `--live` asks for the notebooks on a real deployment."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--live",
+        action="store_true",
+        help="run the notebooks on the configured deployment (billed), checking only their asserts",
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_cmdline_main(config):
+    if config.option.live:
+        config.option.numprocesses = 0  # two kernels would compete for one rate limit
+    return (yield)
+
+
+def pytest_configure(config):
+    # The first import builds a font cache and may say so on stderr, which fails a notebook.
+    import matplotlib.font_manager  # noqa: F401
+
+    config.option.nbval_sanitize_with = str(ROOT / "tests" / "sanitise.cfg")
+    if config.option.live:
+        _go_live(config)
+        return
+    os.environ["PTCLAB_OFFLINE"] = "1"
+    for name in [name for name in os.environ if name.startswith(("AZURE_", "OPENAI_"))]:
+        del os.environ[name]
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
+
+
+def _go_live(config):
+    from ptclab.settings import SettingsError, read_settings
+
+    try:
+        settings = read_settings()
+    except SettingsError as error:
+        raise pytest.UsageError(str(error)) from None
+    if settings is None:
+        raise pytest.UsageError(
+            "--live needs AZURE_OPENAI_ENDPOINT and AZURE_OPENAI_DEPLOYMENT, and no PTCLAB_OFFLINE."
+        )
+    config.option.nbval, config.option.nbval_lax = False, True
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if config.option.live and collection_path == ROOT / "tests" else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.live:  # even if a unit test was named on the command line
+        items[:] = [item for item in items if item.path.suffix == ".ipynb"]

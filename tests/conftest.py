@@ -1,0 +1,74 @@
+import threading
+import time
+from types import SimpleNamespace
+
+import pytest
+from support import served
+from werkzeug.serving import make_server
+
+from ptclab import connect
+from ptclab.course.plans import PLANS
+from ptclab.simulator import Simulator
+from ptclab.simulator.web import application
+
+
+@pytest.fixture
+def client():
+    return connect(offline=True)[0]
+
+
+@pytest.fixture(scope="session")
+def server_url():
+    with served() as (url, _):
+        yield url
+
+
+@pytest.fixture
+def sleeps(monkeypatch):
+    """Make back-off instant, and move the simulator's clock on by each wait."""
+    waited = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=waited.append))
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waited))
+    monkeypatch.setattr("ptclab.simulator.faults.time", clock)
+    return waited
+
+
+@pytest.fixture
+def unset(monkeypatch, tmp_path):
+    """No settings at all: an empty .env hides any real one in a folder above."""
+    monkeypatch.delenv("PTCLAB_OFFLINE")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").touch()
+
+
+@pytest.fixture
+def azure(unset, monkeypatch):
+    """Point the Azure settings at a simulator on loopback, and return the headers that it gets."""
+    servers = []
+
+    def start(key="a-made-up-key", path="", **behaviour):
+        app, seen = application(Simulator(PLANS, **behaviour)), []
+
+        def watched(environ, start_response):
+            seen.append({k[5:].lower(): v for k, v in environ.items() if k.startswith("HTTP_")})
+            return app(environ, start_response)
+
+        servers.append(server := make_server("127.0.0.1", 0, watched))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"http://127.0.0.1:{server.port}{path}")
+        monkeypatch.setenv("AZURE_OPENAI_DEPLOYMENT", "my-deployment")
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", key)
+        return seen
+
+    yield start
+    for server in servers:
+        server.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_default_credential(monkeypatch):
+    def refuse(*_, **__):
+        pytest.fail("DefaultAzureCredential would probe the cloud's metadata address")
+
+    for method in ("get_token", "get_token_info"):
+        monkeypatch.setattr(f"azure.identity.DefaultAzureCredential.{method}", refuse)

@@ -1,0 +1,189 @@
+import _thread
+import subprocess
+import sys
+import threading
+
+import httpx2
+import pytest
+from openai import OpenAI
+from support import QUESTION, STOCK_TOOLS, recorded, says, scripted, served
+
+from ptclab import RunError, RunInterrupted, connect, resume, run, tool
+from ptclab.course import fenced
+from ptclab.simulator import Fault
+
+THREE = fenced("text(await Promise.all([1, 2, 3].map(n => tools.work({n}))))")
+
+
+def counting(behave=lambda n, attempt: None, **options):
+    ran = []
+
+    @tool(allowed_callers=["programmatic"], **options)
+    def work(n: int) -> int:
+        ran.append(n)
+        behave(n, ran.count(n))
+        return n
+
+    return [work], ran
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault("throttled", 2, seconds=45),
+        Fault("no_capacity", 2),
+        Fault("server_error", 2),
+        Fault("dropped_connection", 2),
+    ],
+    ids=lambda fault: fault.kind,
+)
+def test_a_passing_fault_is_waited_out_visibly_and_no_tool_runs_again(sleeps, capsys, fault):
+    tools, ran = counting()
+    done = run(*connect(offline=True, faults=[fault]), THREE, tools)
+    assert (done.answer, sorted(ran)) == ("[1,2,3]", [1, 2, 3])
+    assert sum(sleeps) > max(fault.seconds - 5, 0)
+    assert (
+        capsys.readouterr().out.count("trying again")
+        == len(sleeps)
+        == len(done.exchanges[1].retries)
+    )
+
+
+def test_waiting_ends_within_the_budget_and_the_run_can_continue(sleeps, client):
+    tools, ran = counting()
+    with pytest.raises(RunError, match=r"429.*Gave up") as raised:
+        run(
+            *connect(offline=True, faults=[Fault("throttled", 2, seconds=999)]),
+            THREE,
+            tools,
+            retry_budget=30,
+        )
+    assert 10 < sum(sleeps) <= 30
+    assert resume(client, raised.value.run, tools).answer == "[1,2,3]"
+    assert len(ran) == 3
+
+
+def test_retry_after_is_honoured(sleeps):
+    client, _ = scripted(httpx2.Response(429, headers={"Retry-After": "17"}), [says("Done.")])
+    assert (run(client, "m", "Hi").answer, sleeps) == ("Done.", [17])
+
+
+def test_a_lasting_server_error_gets_four_attempts(sleeps):
+    client, bodies = scripted(*[httpx2.Response(503)] * 20)
+    with pytest.raises(RunError, match="503"):
+        run(client, "m", "Hi")
+    assert len(bodies) == 4
+
+
+def test_spent_quota_is_not_retried(sleeps):
+    error = recorded("error-quota-stream", "01-events.jsonl")[2]["error"]
+    with pytest.raises(RunError, match="insufficient_quota"):
+        run(scripted(httpx2.Response(429, json={"error": error}))[0], "m", "Hi")
+    assert sleeps == []
+
+
+def test_a_connection_dropped_on_a_real_socket(sleeps):
+    with (
+        served("--fault", "dropped_connection") as (url, _),
+        pytest.raises(RunError, match="No reply"),
+    ):
+        run(OpenAI(base_url=url, api_key="x"), "m", "Hi")
+    assert len(sleeps) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [
+        ("prompt_filtered", "content_filter"),
+        ("output_filtered", "incomplete.*content_filter"),
+        ("cut_off", "incomplete.*max_output_tokens"),
+        ("failed", "failed.*server_error"),
+    ],
+)
+def test_a_bad_ending_is_named_and_can_be_asked_for_again(kind, reason):
+    client, model = connect(offline=True, faults=[Fault(kind, at=3)])
+    with pytest.raises(RunError, match=reason) as raised:
+        run(client, model, QUESTION, STOCK_TOOLS)
+    assert "11 units" in resume(client, raised.value.run, STOCK_TOOLS).answer
+    assert len(raised.value.run.calls) == 2
+
+
+def fail_once(n, attempt):
+    if (n, attempt) == (2, 1):
+        raise ConnectionError("database away")
+
+
+def test_only_the_failed_read_runs_again(client):
+    tools, ran = counting(fail_once)
+    with pytest.raises(RunError, match="database away") as raised:
+        run(client, "m", THREE, tools)
+    assert isinstance(raised.value.__cause__, ConnectionError)
+    assert resume(client, raised.value.run, tools).answer == "[1,2,3]"
+    assert sorted(ran) == [1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_write_that_may_have_happened_repeats_only_if_idempotent(client, idempotent):
+    tools, ran = counting(fail_once, writes=True, idempotent=idempotent)
+    with pytest.raises(RunError) as raised:
+        run(client, "m", THREE, tools, approve=lambda _: True)
+    stopped, results = raised.value.run, {}
+    if not idempotent:
+        with pytest.raises(RunError, match="may have written"):
+            resume(client, stopped, tools)
+        results = {raised.value.call.call_id: 2}
+    assert resume(client, stopped, tools, results=results).answer == "[1,2,3]"
+    assert ran == ([1, 2, 2, 3] if idempotent else [1, 2, 3])
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_hung_tool_times_out_and_its_late_result_is_used(client, writes):
+    release = threading.Event()
+    tools, ran = counting(lambda n, _: n != 2 or release.wait(30), writes=writes)
+    with pytest.raises(RunError, match="tool_timeout") as raised:
+        run(client, "m", THREE, tools, tool_timeout=0.5, approve=lambda _: True)
+    release.set()
+    for attempt in raised.value.run.in_flight.values():
+        attempt.result(30)
+    assert resume(client, raised.value.run, tools, tool_timeout=30).answer == "[1,2,3]"
+    assert sorted(ran) == [1, 2, 3]
+
+
+def test_a_hung_tool_does_not_keep_python_from_exiting():
+    code = """
+import time, ptclab, ptclab.course
+@ptclab.tool
+def hang() -> None:
+    time.sleep(600)
+try:
+    ptclab.course.run_program("await tools.hang()", [hang], tool_timeout=0.1)
+except ptclab.RunError as error:
+    print(error.cause)
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, timeout=120) == "timeout\n"
+    )
+
+
+def test_an_interrupt_during_a_call_loses_and_repeats_nothing(client):
+    release = threading.Event()
+
+    def interrupt(n, _):
+        if n == 3:
+            _thread.interrupt_main()
+            release.wait(30)
+
+    tools, ran = counting(interrupt)
+    with pytest.raises(RunInterrupted) as raised:
+        run(client, "m", THREE, tools)
+    assert not isinstance(raised.value, Exception)
+    release.set()
+    assert resume(client, raised.value.run, tools).answer == "[1,2,3]"
+    assert sorted(ran) == [1, 2, 3]
+
+
+def test_an_interrupt_during_a_request_can_be_resumed():
+    client, _ = scripted(KeyboardInterrupt(), [says("Done.")])
+    with pytest.raises(RunInterrupted) as raised:
+        run(client, "m", "Hi")
+    assert resume(client, raised.value.run, []).answer == "Done."

@@ -1,0 +1,266 @@
+import contextvars
+import sqlite3
+import threading
+
+import httpx2
+import pytest
+from support import PROGRAM, QUESTION, STOCK_TOOLS, call, says, scripted
+
+from ptclab import RunError, connect, resume, run, tool
+from ptclab.course import SHOP_TOOLS, fenced, get_inventory, run_program
+from ptclab.simulator import VARIED, Plan, Program
+
+TWELVE = "let n = 0; for (let i = 0; i < 12; i++) n += (await tools.get_inventory({sku: 'sku_123'})).available_units; text(n)"
+REFUSAL = {
+    "type": "message",
+    "role": "assistant",
+    "content": [{"type": "refusal", "refusal": "No."}],
+}
+ENDED = {"type": "program_output", "call_id": "call_program", "status": "completed", "result": "42"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "requests", "turns"), [("programmatic", 3, 2), ("parallel", 3, 3), ("plain", 3, 3)]
+)
+def test_the_inventory_example_in_each_mode(client, mode, requests, turns):
+    done = run(client, "m", QUESTION, STOCK_TOOLS, mode=mode)
+    assert "11 units are left" in done.answer
+    assert (done.requests, done.model_turns, done.refusal) == (requests, turns, None)
+    frame = done.to_frame()
+    assert list(frame[frame.event == "result"].model_saw) == [mode != "programmatic"] * 2
+
+
+def test_items_are_replayed_unchanged_with_the_caller_copied():
+    output = [
+        {"type": "from_the_future", "x": None},
+        call("get_inventory", sku="sku_123") | {"async": False},
+    ]
+    client, bodies = scripted(output, [says("Done.")])
+    run(client, "m", [{"role": "user", "content": "Hi"}], [get_inventory])
+    assert bodies[1]["input"] == [
+        {"type": "message", "role": "user", "content": "Hi"},
+        *output,
+        {
+            "type": "function_call_output",
+            "call_id": "c1",
+            "output": '{"sku":"sku_123","available_units":42}',
+            "caller": PROGRAM,
+        },
+    ]
+
+
+@pytest.mark.parametrize(
+    "responses",
+    [
+        [[says("Looking.", "commentary")], [says("Done.")]],
+        [[says("Looking.", "commentary"), says("Done."), says("Bye.", "commentary")]],
+        [[call("get_inventory", sku="sku_123")], [ENDED], [says("Done.")]],
+        [[says("Looking.", None), call("get_inventory", sku="sku_123")], [says("Done.", None)]],
+        [[says("Looking.", None), ENDED], [], [says("Done.", None)]],
+    ],
+)
+def test_only_the_final_answer_ends_a_run(responses):
+    client, bodies = scripted(*responses)
+    assert run(client, "m", "Hi", [get_inventory]).answer == "Done."
+    assert len(bodies) == len(responses)
+
+
+def test_a_refusal_ends_a_run():
+    done = run(scripted([REFUSAL])[0], "m", "Hi")
+    assert (done.answer, done.refusal) == (None, "No.")
+
+
+def test_a_model_with_every_habit_gives_the_same_answer(client):
+    varied, _ = connect(offline=True, habits=VARIED, faults=["async_field", "bare_reasoning"])
+    question = "Which of cus_3's orders are late, and where are they?"
+    done = run(varied, "m", question, SHOP_TOOLS)
+    assert done.answer == run(client, "m", question, SHOP_TOOLS).answer
+    assert len(done.programs) == 2
+    assert max(len(exchange.calls) for exchange in done.exchanges) == 1
+    assert [item["type"] for item in done.exchanges[-3].output] == ["program_output"]
+
+
+def test_resumes_are_not_model_turns():
+    done = run_program(TWELVE, max_turns=2)
+    assert (done.answer, done.requests, done.model_turns) == ("504", 13, 2)
+
+
+@pytest.mark.parametrize("forever", [[says("Hm.", "commentary")], [], [ENDED]])
+def test_a_model_that_never_answers_meets_the_turn_budget(forever):
+    client, bodies = scripted(*[forever] * 50)
+    with pytest.raises(RunError, match="max_turns=20"):
+        run(client, "m", "Hi")
+    assert len(bodies) == 20
+
+
+def test_a_fan_out_over_the_call_budget_runs_nothing():
+    with pytest.raises(RunError, match="max_calls=500") as raised:
+        run_program("await Promise.all(Array.from({length: 501}, () => tools.list_skus()))")
+    assert {c.status for c in raised.value.run.calls} == {"not run"}
+
+
+def test_calls_of_one_response_overlap_and_see_the_callers_context():
+    everyone, tenant = threading.Barrier(30, timeout=20), contextvars.ContextVar("tenant")
+    tenant.set(100)
+
+    @tool
+    def meet(n: int) -> int:
+        everyone.wait()
+        return n + tenant.get()
+
+    done = run_program(
+        "await Promise.all(Array.from({length: 30}, (_, n) => tools.meet({n})))", [meet]
+    )
+    assert [int(c.output) for c in done.calls] == list(range(100, 130))
+
+
+def test_with_no_threads_a_tool_can_hold_a_sqlite_connection():
+    database = sqlite3.connect(":memory:")
+
+    @tool
+    def add(a: int) -> int:
+        return database.execute("select ? + 1", [a]).fetchone()[0]
+
+    assert (
+        run_program(
+            "text(await Promise.all([1, 2].map(a => tools.add({a}))))", [add], threads=0
+        ).answer
+        == "[2,3]"
+    )
+    database.close()
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause", "words"),
+    [
+        (call("drop_tables", "c2"), "unknown tool", "drop_tables"),
+        (call("get_inventory", "c2", caller=None, sku="sku_123"), "caller", "direct call"),
+        (
+            call("get_inventory", "c2", caller={"type": "direct"}, sku="sku_123"),
+            "caller",
+            "direct call",
+        ),
+        (call("get_inventory", "c2", sku=7), "arguments", "sku"),
+        (call("get_inventory", "c2", sku="nope"), "tool", "LookupError"),
+        (call("get_inventory", "c1", sku="sku_123"), "response", "repeat"),
+    ],
+)
+def test_a_bad_call_stops_the_run_and_nothing_is_sent_for_it(bad, cause, words):
+    client, bodies = scripted([call("get_inventory", sku="sku_123")], [bad])
+    with pytest.raises(RunError, match=words) as raised:
+        run(client, "m", "Hi", [get_inventory])
+    assert raised.value.cause == cause
+    assert "42" in raised.value.run.calls[0].output
+    assert raised.value.run.to_frame().event.iloc[-1] == "stopped"
+    assert len(bodies) == 2
+
+
+def test_a_failed_program_is_traced_and_the_model_may_write_another():
+    client, _ = scripted(
+        [ENDED | {"status": "incomplete", "result": "TypeError"}],
+        [call("get_inventory", sku="sku_123")],
+        [ENDED, says("42")],
+    )
+    done = run(client, "m", "Hi", [get_inventory])
+    assert (done.answer, *done.to_frame().iloc[0][["event", "detail"]]) == (
+        "42",
+        "failed",
+        "TypeError",
+    )
+
+
+@pytest.mark.parametrize("mode", ["plain", "parallel", "programmatic"])
+def test_a_plan_with_two_programs(mode):
+    def twice():
+        first = yield Program("text(await tools.get_inventory({sku: 'sku_123'}))")
+        second = yield Program("text(await tools.get_demand({sku}))", sku=first["sku"])
+        return str(first["available_units"] - second["requested_units"])
+
+    done = run(*connect(offline=True, plans=[Plan("Go", twice)]), "Go", STOCK_TOOLS, mode=mode)
+    assert (done.answer, len(done.calls)) == ("11", 2)
+
+
+def test_a_conversation_can_be_continued(client):
+    first = run(client, "m", QUESTION, STOCK_TOOLS)
+    second = run(
+        client,
+        "m",
+        [*first.items, {"role": "user", "content": QUESTION.replace("123", "103")}],
+        STOCK_TOOLS,
+    )
+    assert "short" in second.answer
+    assert (len(second.calls), len(second.programs), second.model_turns, second.bytes_read) == (
+        2,
+        1,
+        2,
+        31,
+    )
+
+
+def test_request_options_pass_through_and_a_forced_choice_applies_once():
+    client, bodies = scripted([call("get_inventory", sku="sku_123")], [says("Done.")])
+    run(
+        client,
+        "m",
+        "Hi",
+        [get_inventory],
+        instructions="Be brief",
+        include=["x"],
+        tool_choice="required",
+        extra_body={"novel": 1},
+    )
+    assert [body["tool_choice"] for body in bodies] == ["required", "auto"]
+    for body in bodies:
+        assert (body["instructions"], body["novel"], body["store"]) == ("Be brief", 1, False)
+        assert body["include"] == ["reasoning.encrypted_content", "x"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stream": True},
+        {"store": True},
+        {"previous_response_id": "r"},
+        {"extra_body": {"store": True}},
+        {"mode": "fast"},
+        {"max_turns": -1},
+        {"authorise": print},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_an_unusable_option_is_refused_before_any_request(options):
+    client, bodies = scripted()
+    with pytest.raises((ValueError, TypeError)):
+        run(client, "m", "Hi", **options)
+    assert bodies == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [httpx2.Response(200, html="<p>Sign in</p>"), {"hello": 1}, [{"type": "function_call"}]],
+)
+def test_a_reply_from_something_else_is_named(reply):
+    with pytest.raises(RunError) as raised:
+        run(scripted(reply)[0], "m", "Hi")
+    assert raised.value.cause == "service"
+
+
+def test_a_run_stopped_by_a_budget_continues_without_repeating(client):
+    ran = []
+
+    @tool
+    def count(n: int) -> int:
+        ran.append(n)
+        return n
+
+    with pytest.raises(RunError) as raised:
+        run(
+            client,
+            "m",
+            fenced("for (let n = 0; n < 6; n++) await tools.count({n}); text('ok')"),
+            [count],
+            max_calls=3,
+        )
+    for _ in range(2):  # as when a cell is run twice
+        assert resume(client, raised.value.run, [count], max_calls=6).answer == "ok"
+    assert ran == list(range(6))

@@ -1,0 +1,183 @@
+import json
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator
+from support import call, says, scripted
+
+from ptclab import AppUser, RunError, resume, run, tool
+from ptclab.course import run_program
+from ptclab.views.approval import approval
+
+
+@dataclass
+class Paid:
+    receipt: str
+    card: str
+
+
+@pytest.fixture
+def bank():
+    paid = []
+
+    @tool(writes=True, safe_to_log=["amount", "receipt"])
+    def pay(amount: int, card: str = "secret-card") -> Paid:
+        if amount < 0:
+            raise ValueError(f"cannot charge {card}")
+        paid.append(amount)
+        return Paid("r1", card)
+
+    return pay, paid
+
+
+def asks_to_pay(*amounts):
+    calls = [
+        call("pay", f"c{n}", None, amount=a, card="secret-card") for n, a in enumerate(amounts)
+    ]
+    return scripted(calls, [says("Paid.")])[0]
+
+
+def test_a_write_is_direct_only(bank):
+    pay, paid = bank
+    assert "leave out 'programmatic'" in run_program("await tools.pay({amount: 1})", [pay]).answer
+    with pytest.raises(RunError, match="allows direct callers only"):
+        run(scripted([call("pay", amount=1)])[0], "m", "Pay", [pay], approve=lambda _: True)
+    assert paid == []
+
+
+@pytest.mark.parametrize(
+    "approve", [None, lambda _: None, lambda _: False, lambda _: "no", lambda _: 1 / 0]
+)
+def test_nothing_but_true_approves_a_write(bank, approve):
+    pay, paid = bank
+    with pytest.raises(RunError):
+        run(asks_to_pay(5), "m", "Pay", [pay], approve=approve)
+    assert paid == []
+
+
+def test_approval_can_come_later_but_cannot_override_authorisation(bank):
+    (pay, paid), client = bank, asks_to_pay(5, 500)
+    with pytest.raises(RunError, match="needs approval") as raised:
+        run(
+            client,
+            "m",
+            "Pay",
+            [pay],
+            user=100,
+            authorize=lambda limit, c: c.arguments["amount"] <= limit,
+        )
+    with pytest.raises(RunError, match="not authorised"):
+        resume(client, raised.value.run, [pay], approve=lambda _: True)
+    assert paid == [5]
+
+
+def test_each_write_is_authorised_after_the_one_before_has_run(bank):
+    pay, paid = bank
+    with pytest.raises(RunError, match="not authorised"):
+        run(
+            asks_to_pay(60, 60),
+            "m",
+            "Pay",
+            [pay],
+            approve=lambda _: True,
+            authorize=lambda _, c: sum(paid) + c.arguments["amount"] <= 100,
+        )
+    assert paid == [60]
+
+
+def test_a_write_overlaps_with_nothing_in_its_run_nor_with_itself_in_another():
+    active, during_writes = [], []
+
+    def busy(kind):
+        active.append(kind)
+        time.sleep(0.005)
+        if kind == "write":
+            during_writes.append(len(active))
+        active.remove(kind)
+
+    @tool(writes=True, allowed_callers=["programmatic"])
+    def write() -> None:
+        busy("write")
+
+    @tool
+    def read() -> None:
+        busy("read")
+
+    def mix(names):
+        return run_program(
+            f"await Promise.all({names}.map(name => tools[name]()))",
+            [read, write],
+            approve=lambda _: True,
+        )
+
+    mix(["read", "read", "write", "write", "read", "write"])
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(mix, [["write"] * 4] * 3))
+    assert during_writes == [1] * 15
+
+
+def test_the_model_cannot_supply_or_see_the_user():
+    @tool
+    def greet(user: AppUser[str]) -> int:
+        return len(user)
+
+    client, bodies = scripted([call("greet")], [says("Hello.")])
+    assert run(client, "m", "Hi", [greet], user="the-real-user").calls[0].output == "13"
+    assert "the-real-user" not in json.dumps(bodies)
+    with pytest.raises(RunError, match="user: Extra inputs"):
+        run_program("await tools.greet({user: 'admin'})", [greet], user="me")
+    with pytest.raises(RunError, match="no user="):
+        run_program("await tools.greet()", [greet])
+
+
+def test_authorisation_judges_the_arguments_that_the_function_would_get():
+    @tool
+    def read(table: Annotated[str, AfterValidator(str.lower)]) -> str:
+        return table
+
+    with pytest.raises(RunError, match="not authorised"):
+        run_program(
+            "await tools.read({table: 'PAYROLL'})",
+            [read],
+            authorize=lambda _, c: c.arguments["table"] != "payroll",
+        )
+
+
+def test_the_audit_log_holds_only_the_values_named_as_safe(bank, caplog):
+    caplog.set_level(logging.INFO, "ptclab.audit")
+    for client in (asks_to_pay(5, -1, 7), scripted([call("secret-card\n")])[0]):
+        with pytest.raises(RunError):
+            run(client, "m", "Pay", [bank[0]], approve=lambda _: True)
+    entries = [json.loads(r.getMessage()) for r in caplog.records if r.name == "ptclab.audit"]
+    assert all(entry.pop("seconds") >= 0 for entry in entries)
+    approved = {"tool": "pay", "caller": "direct", "decision": "approved"}
+    assert entries == [
+        approved | {"outcome": "done", "arguments": {"amount": 5}, "result": {"receipt": "r1"}},
+        approved | {"outcome": "failed", "arguments": {"amount": -1}},
+        approved | {"decision": "undecided", "outcome": "not run"},
+        {
+            "tool": "(unknown)",
+            "caller": "programmatic",
+            "decision": "unknown tool",
+            "outcome": "not run",
+        },
+    ]
+    assert "secret-card" not in str([vars(record) for record in caplog.records])
+
+
+def test_the_widget_decides_one_call_a_click(bank):
+    (pay, paid), client = bank, asks_to_pay(5, 6)
+    with pytest.raises(RunError) as raised:
+        run(client, "m", "Pay", [pay])
+    page, buttons = approval(client, raised.value.run, [pay]).children
+    first_approve = buttons.children[0]
+    first_approve.click()
+    first_approve.click()
+    assert paid == [5]
+    buttons.children[1].click()
+    assert (paid, buttons.children) == ([5], ())
+    assert "declined" in page.value
