@@ -49,8 +49,8 @@ class Task:
     calls: int | None = None
     """About how many tool calls the task takes. The budgets are sized from it."""
 
-    def budgets(self) -> dict[str, int]:
-        calls = Policy.max_calls if self.calls is None else 2 * self.calls + 10
+    def budgets(self, max_calls: int | None = None) -> dict[str, int]:
+        calls = max_calls or (Policy.max_calls if self.calls is None else 2 * self.calls + 10)
         return {"max_calls": calls, "max_turns": calls + 10}  # plain calling takes a turn a call
 
 
@@ -90,7 +90,8 @@ def compare(
     with progress(len(schedule)) as advance:
         try:
             for repeat, task, mode in schedule:
-                settings: dict[str, Any] = task.budgets() | options | {"stop_if": over_the_cap}
+                budgets = task.budgets(options.get("max_calls"))
+                settings: dict[str, Any] = budgets | options | {"stop_if": over_the_cap}
                 started = time.perf_counter()
                 done, error = _attempt(client, model, task, mode, settings)
                 seconds = time.perf_counter() - started

@@ -103,7 +103,7 @@ def _exchange(client: OpenAI, run: Run) -> None:
     if exchange.status != "completed":
         why = response.get("error") or response.get("incomplete_details") or {}
         reason = ": ".join(str(why[key]) for key in ("reason", "code", "message") if why.get(key))
-        message = f"The response is {exchange.status}" + (f" ({reason})." if reason else ".")
+        message = f"The response ended as {exchange.status}" + (f" ({reason})." if reason else ".")
         raise RunError("response", without_secrets(message, client), run)
     run.answer, run.refusal = ending
 

@@ -1,8 +1,10 @@
 """A made-up job whose shape can be dialled, run on the simulator to find where programs pay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import cycle, islice
+from typing import Any
 
 import pandas as pd
 from openai import OpenAI
@@ -39,6 +41,7 @@ def break_even(
     depth: int = 1,
     prices: Prices = EXAMPLE_PRICES,
     timing: Timing = DEFAULT_TIMING,
+    counts: Sequence[int] = CALL_COUNTS,
 ) -> pd.DataFrame:
     """Estimate cost and seconds for each mode and number of calls.
 
@@ -48,13 +51,12 @@ def break_even(
     if not (0 <= result_tokens <= 20_000 and depth >= 1):
         raise ValueError("result_tokens must be from 0 to 20,000, and depth at least 1.")
     rows = []
-    for calls in CALL_COUNTS:
+    for calls in counts:
         for mode in MODES:
-            rounds = (
-                1 if mode == "plain" else min(depth, calls)
-            )  # plain calling waits for every call anyway
-            counts = footprint(mode, calls, result_tokens, rounds)
-            rows.append((mode, calls, prices.cost(counts.usage), timing.seconds(counts)))
+            # Plain calling waits for every call anyway, so its runs serve every depth.
+            rounds = 1 if mode == "plain" else min(depth, calls)
+            took = footprint(mode, calls, result_tokens, rounds)
+            rows.append((mode, calls, prices.cost(took.usage), timing.seconds(took)))
     frame = pd.DataFrame(rows, columns=["mode", "calls", "cost", "seconds"])
     return frame.assign(figures="estimated", prices=prices.label)
 
@@ -62,7 +64,8 @@ def break_even(
 @lru_cache(maxsize=4096)
 def footprint(mode: Mode, calls: int, result_tokens: int, rounds: int) -> Footprint:
     question = QUESTION.format(calls=calls, rounds=rounds)
-    done = run(*_simulator(), question, [_tool(result_tokens)], mode=mode, max_turns=calls + 2)
+    budgets: dict[str, Any] = {"max_turns": calls + 2, "max_calls": calls}
+    done = run(*_simulator(), question, [_tool(result_tokens)], mode=mode, **budgets)
     if done.answer != f"The total is {sum(range(calls + 1))}.":
         raise RuntimeError(f"The workload went wrong in {mode} mode: {done.answer}")
     return Footprint.of(done)

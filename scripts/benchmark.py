@@ -1,0 +1,181 @@
+"""Measure speed as ratios within one run. The method is in docs/benchmarks.md."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import agents
+import httpx2
+from openai import AsyncOpenAI, OpenAI
+
+from ptclab import connect, definitions, run, tool
+from ptclab.course import fenced, run_program
+from ptclab.course.workload import break_even, footprint
+from ptclab.estimates import Prices
+from ptclab.simulator.runtime import RUNTIME
+from ptclab.views.charts import curves
+
+URL = "http://127.0.0.1/openai/v1/"
+REPEATS = 7
+SEQUENTIAL = "for (let n = 0; n < %d; n++) await tools.look_up({n}); text('done')"
+FAN_OUT = "await Promise.all(Array.from({length: 30}, (_, n) => tools.look_up({n}))); text('done')"
+
+
+@dataclass
+class Found:
+    n: int
+
+
+def look_up_taking(seconds: float) -> Callable[[int], Found]:
+    def look_up(n: int) -> Found:
+        """Look a number up."""
+        if seconds:
+            time.sleep(seconds)
+        return Found(n)
+
+    return look_up
+
+
+class Clients:
+    """Four ways through the same replies, which come from memory and so take no time."""
+
+    def __init__(self, code: str, call_seconds: float) -> None:
+        self.function = look_up_taking(call_seconds)
+        self.tools = [tool(self.function)]
+        self.entries: list[Any] = definitions(self.tools)
+        envelope = {
+            "id": "resp",
+            "object": "response",
+            "created_at": 0,
+            "model": "m",
+            "status": "completed",
+        }
+        recorded = run_program(code, self.tools).exchanges
+        self.replies = [json.dumps(envelope | {"output": e.output}).encode() for e in recorded]
+        self.sent = 0
+        transport = httpx2.MockTransport(self._reply)
+        self.http = httpx2.Client(transport=transport)
+        self.client = OpenAI(base_url=URL, api_key="x", http_client=self.http)
+        async_client = AsyncOpenAI(
+            base_url=URL, api_key="x", http_client=httpx2.AsyncClient(transport=transport)
+        )
+        function = agents.function_tool(self.function, allowed_callers=["programmatic"])
+        self.agent = agents.Agent[None](
+            "bench",
+            model=agents.OpenAIResponsesModel("m", async_client),
+            tools=[function, agents.ProgrammaticToolCallingTool()],
+        )
+
+    def _reply(self, _: httpx2.Request) -> httpx2.Response:
+        self.sent += 1
+        body = self.replies[(self.sent - 1) % len(self.replies)]
+        return httpx2.Response(200, content=body, headers={"Content-Type": "application/json"})
+
+    def _loop(self, send: Callable[[list[Any]], list[Any]]) -> None:
+        history: list[Any] = [{"role": "user", "content": "Go"}]
+        while history[-1].get("type") != "message":
+            items = send(history)
+            history += items
+            for call in (item for item in items if item["type"] == "function_call"):
+                output = json.dumps(vars(self.function(*json.loads(call["arguments"]).values())))
+                ids = {"call_id": call["call_id"], "caller": call["caller"]}
+                history.append({"type": "function_call_output", "output": output} | ids)
+
+    def bare_http(self) -> None:
+        body = {"model": "m", "tools": self.entries}
+        self._loop(
+            lambda history: self.http.post(URL, json=body | {"input": history}).json()["output"]
+        )
+
+    def article_style(self) -> None:
+        def send(history: list[Any]) -> list[Any]:
+            response = self.client.responses.create(
+                model="m", input=history, tools=self.entries, store=False
+            )
+            return [item.to_dict(mode="json", exclude_none=True) for item in response.output]
+
+        self._loop(send)
+
+    def openai_agents(self) -> None:
+        assert asyncio.run(agents.Runner.run(self.agent, "Go", max_turns=99)).final_output == "done"
+
+    def ptclab_run(self) -> None:
+        assert run(self.client, "m", "Go", self.tools).answer == "done"
+
+
+def timed(*contenders: Callable[[], object]) -> list[float]:
+    """Median seconds for each, taking turns, after one round to warm up."""
+    rounds = []
+    for _ in range(REPEATS + 1):
+        rounds.append([_seconds(contender) for contender in contenders])
+    return [median(column) for column in zip(*rounds[1:], strict=True)]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def client_time(title: str, code: str, call_seconds: float) -> dict[str, float]:
+    clients = Clients(code, call_seconds)
+    ways = [clients.bare_http, clients.article_style, clients.openai_agents, clients.ptclab_run]
+    seconds = dict(zip((way.__name__ for way in ways), timed(*ways), strict=True))
+    assert clients.sent == len(ways) * (REPEATS + 1) * len(clients.replies)
+    print(f"{title}: {', '.join(f'{name} {value:.3f} s' for name, value in seconds.items())}")
+    return seconds
+
+
+def resume_cost(awaits: int) -> tuple[float, float]:
+    """Milliseconds a resume: inside the runtime, and for the whole round trip."""
+    client, model = connect(offline=True)
+    tools, advance, inside = [tool(look_up_taking(0))], RUNTIME.advance, []
+
+    def watched(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        progress = advance(*arguments)
+        inside.append(time.perf_counter() - started)
+        return progress
+
+    vars(RUNTIME)["advance"] = watched
+    (whole,) = timed(lambda: run(client, model, fenced(SEQUENTIAL % awaits), tools))
+    del vars(RUNTIME)["advance"]
+    return median(inside) * 1000, whole / awaits * 1000
+
+
+def slider_seconds() -> list[float]:
+    def new_shape() -> None:
+        footprint.cache_clear()
+        RUNTIME.cache.clear()
+        curves(break_even(2000, 8))
+
+    return timed(new_shape, lambda: curves(break_even(2000, 8, Prices(1, 1, 1))))
+
+
+def main() -> None:
+    agents.set_tracing_disabled(True)
+    first = client_time("50 sequential awaits", SEQUENTIAL % 50, 0)
+    rival = min(first["article_style"], first["openai_agents"])
+    print(
+        f"  run() is {rival / first['ptclab_run']:.1f} times as fast as the faster rival (aim: 8)"
+    )
+    second = client_time("30 calls of 100 ms", FAN_OUT, 0.1)
+    print(f"  run() takes {second['ptclab_run'] / 0.1:.2f} times one call's time (aim: under 2)")
+
+    few, many = resume_cost(20), resume_cost(200)
+    for title, at_20, at_200 in zip(("in the runtime", "round trip"), few, many, strict=True):
+        print(
+            f"A resume, {title}: {at_20:.2f} ms at 20 awaits, {at_200:.2f} ms at 200, ratio {at_200 / at_20:.1f}"
+        )
+    shape, price = slider_seconds()
+    print(
+        f"Explorer: largest new shape {shape:.2f} s, new price {price:.2f} s, ratio {shape / price:.1f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
