@@ -74,7 +74,7 @@ def ask(client: OpenAI, model: str, question: str) -> str:
         history += items + replies
         said = [i for i in items if i["type"] == "message" and i.get("phase") != "commentary"]
         if said and not replies:
-            return "".join(part.get("text") or part["refusal"] for part in said[-1]["content"])
+            return "".join(part.get("text", part.get("refusal")) for part in said[-1]["content"])
     raise RuntimeError(f"No answer after {MAX_REQUESTS} requests.")
 
 

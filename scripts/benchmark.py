@@ -10,6 +10,7 @@ from typing import Any
 
 import agents
 import httpx2
+from classroom import hold_class, memory_after_abandoning
 from openai import AsyncOpenAI, OpenAI
 
 from ptclab import connect, definitions, run, tool
@@ -169,12 +170,18 @@ def main() -> None:
     few, many = resume_cost(20), resume_cost(200)
     for title, at_20, at_200 in zip(("in the runtime", "round trip"), few, many, strict=True):
         print(
-            f"A resume, {title}: {at_20:.2f} ms at 20 awaits, {at_200:.2f} ms at 200, ratio {at_200 / at_20:.1f}"
+            f"A resume, {title}: {at_20:.2f} ms at 20 awaits, {at_200:.2f} ms at 200, "
+            f"ratio {at_200 / at_20:.1f}"
         )
     shape, price = slider_seconds()
-    print(
-        f"Explorer: largest new shape {shape:.2f} s, new price {price:.2f} s, ratio {shape / price:.1f}"
-    )
+    print(f"Explorer: new shape {shape:.2f} s, new price {price:.2f} s, ratio {shape / price:.1f}")
+
+    alone, room = hold_class(1, rpm=None), hold_class(30, rpm=None)
+    limited = hold_class(30, rpm=1200)
+    print(f"30 learners take {room.seconds / alone.seconds:.1f} times as long as one: {room}")
+    print(f"30 learners at 1,200 requests a minute: {limited}")
+    early, late = memory_after_abandoning(200, 2000)
+    print(f"Memory: {early:.0f} MB after 200 abandoned programs, {late:.0f} MB after 2,000")
 
 
 if __name__ == "__main__":

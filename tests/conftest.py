@@ -3,7 +3,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from support import served
+from serving import served
 from werkzeug.serving import make_server
 
 from ptclab import connect

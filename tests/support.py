@@ -1,11 +1,6 @@
 """Stand-ins and shortcuts that several test files share."""
 
 import json
-import os
-import re
-import subprocess
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
@@ -80,22 +75,3 @@ def replayed(response):
 def reply_to(item, output):
     reply = {"type": "function_call_output", "call_id": item["call_id"], "output": output}
     return reply | {"caller": item["caller"]} if "caller" in item else reply
-
-
-def azure_environment(url):
-    """Always with a key, so that nothing ever asks Entra ID for a token."""
-    settings = {"ENDPOINT": url, "DEPLOYMENT": "any", "API_KEY": "a-made-up-key"}
-    return (
-        os.environ | {f"AZURE_OPENAI_{k}": v for k, v in settings.items()} | {"PTCLAB_OFFLINE": "0"}
-    )
-
-
-@contextmanager
-def served(*options, python=sys.executable):
-    """Run `ptclab serve` on a free port, and yield its URL and its process."""
-    command = [python, "-m", "ptclab", "serve", "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield re.search(r"http://\S+", process.stdout.readline())[0], process
-        finally:
-            process.kill()

@@ -6,7 +6,8 @@ import threading
 import httpx2
 import pytest
 from openai import OpenAI
-from support import QUESTION, STOCK_TOOLS, recorded, says, scripted, served
+from serving import served
+from support import QUESTION, STOCK_TOOLS, recorded, says, scripted
 
 from ptclab import RunError, RunInterrupted, connect, resume, run, tool
 from ptclab.course import fenced

@@ -10,7 +10,8 @@ import psutil
 import pytest
 from openai import AsyncOpenAI, OpenAI
 from pydantic import BaseModel
-from support import QUESTION, ROOT, STOCK_TOOLS, azure_environment, replayed, reply_to, served
+from serving import azure_environment, served
+from support import QUESTION, ROOT, STOCK_TOOLS, replayed, reply_to
 
 from ptclab import definitions
 from ptclab.cli import main
@@ -83,11 +84,11 @@ def test_openai_agents_works(server_url, streamed):
 def test_the_standalone_script_copes_with_a_varied_model_and_the_server_is_loopback_only():
     script = ROOT / "notebooks" / "inventory_example.py"
     assert "import ptclab" not in script.read_text() and "from ptclab" not in script.read_text()
-    with served("--vary", "--fault", "async_field", "--fault", "bare_reasoning") as (url, process):
+    with served("--vary", "--fault", "async_field", "--fault", "bare_reasoning") as (url, pid):
         printed = subprocess.check_output(
             [sys.executable, script], env=azure_environment(url), text=True
         )
-        sockets = psutil.Process(process.pid).net_connections()
+        sockets = psutil.Process(pid).net_connections()
     assert printed == "sku_123 has 42 available and 31 requested, so 11 units are left.\n"
     assert {s.laddr.ip for s in sockets} == {"127.0.0.1"}
 

@@ -68,12 +68,15 @@ def _holds(text: str, fact: object) -> bool:
 
 
 def _paired(text: str, pairs: dict[str, object]) -> bool:
-    """Each value follows its key, or each comes before it ("42 of sku_123")."""
+    """Each value follows its key, or each precedes it, or they are listed "respectively"."""
     keys = "|".join(_whole(key) for key in sorted(pairs, key=len, reverse=True))
     pieces = re.split(f"({keys})", text)
     named, between = pieces[1::2], pieces[::2]
+    sides = [between[1:], between[:-1]]
+    if "respectively" in between[-1] and len(listed := _NUMBER.findall(between[-1])) == len(named):
+        sides.append(listed)
     return any(
         {key for key, near in zip(named, side, strict=True) if _holds(near, pairs[key])}
         == pairs.keys()
-        for side in (between[1:], between[:-1])
+        for side in sides
     )

@@ -2,7 +2,7 @@
 
 import re
 
-from ..simulator import DirectCall, Plan, Program, Script, Search
+from ..simulator import DirectCall, Plan, Program, Say, Script, Search
 
 COMPARE = """
 const inventory = await tools.get_inventory({ sku });
@@ -39,6 +39,16 @@ BEST_SELLER = """
 const sales = await Promise.all(skus.map(sku => tools.get_sales({ sku })));
 const totals = sales.map(s => [s.sku, s.days.reduce((sum, day) => sum + day.units, 0)]);
 text(totals.sort((a, b) => b[1] - a[1])[0]);
+"""
+
+# Lesson 10 gives this to `connect` itself, which cannot reach a simulator behind `ptclab serve`.
+BIGGEST_BACKLOG = """
+const customers = await tools.list_customers();
+const calls = customers.map(c => tools.list_orders({ customer_id: c.customer_id }));
+const open = (await Promise.all(calls)).map(list => list.orders.filter(o => !o.delivered));
+const totals = open.map(orders => orders.reduce((sum, o) => sum + o.total, 0));
+const most = Math.max(...totals);
+text(customers[totals.indexOf(most)].name + " is waiting for " + most + " dollars of orders.");
 """
 
 
@@ -110,5 +120,7 @@ PLANS = [
     Plan(SHORTAGES_QUESTION, shortages_by_hand),
     Plan(_pattern(r"which of (?P<customer_id>\S+)['’]s orders are late\b.*"), late_orders),
     Plan(BEST_SELLER_QUESTION, best_seller),
+    Plan(_pattern("who has the most dollars in undelivered orders.*"), BIGGEST_BACKLOG),
+    Plan("Fake the stock count.", Say("I can't help with that.", refusal=True)),
     Plan("Refund order {order_id}.", refund),
 ]

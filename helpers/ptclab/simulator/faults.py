@@ -92,9 +92,9 @@ class Schedule:
             return {f.kind for f in self._faults if f in due or now < self._until.get(f, 0)}
 
     def _admit(self, now: float) -> None:
-        """Allow a burst of ten seconds' worth of requests, and then the steady rate."""
+        """Allow a burst of one second's worth of requests, and then the steady rate."""
         booked = max(self._booked_until, now)
-        if (early := booked - now - 10) >= 0:
+        if (early := booked - now - 1) > 0:
             message = "Requests have exceeded the simulator's rate limit."
             raise ServiceError(
                 message, code="rate_limit_exceeded", status=429, retry_after=math.ceil(early)

@@ -57,6 +57,8 @@ class ScriptedModel:
         for plan in self.plans:
             equipped = conversation.functions.keys() >= set(plan.needs)
             if equipped and (parameters := plan.match(conversation.prompt)) is not None:
+                if isinstance(plan.steps, Say):
+                    return [plan.steps]
                 reading = _Reading(conversation, self.habits)
                 if isinstance(plan.steps, str):
                     program = Program(plan.steps, **parameters)

@@ -54,12 +54,12 @@ class Plan:
 
     `prompt` is the question, with `{name}` where a parameter stands, or a compiled pattern with
     named groups. `steps` is one program, whose output is the answer and which sees each
-    parameter as a constant, or a generator function of the parameters. The plan is passed over
-    unless the request defines every tool in `needs`.
+    parameter as a constant, or a `Say`, or a generator function of the parameters. The plan is
+    passed over unless the request defines every tool in `needs`.
     """
 
     prompt: str | re.Pattern[str]
-    steps: str | Callable[..., Script]
+    steps: str | Say | Callable[..., Script]
     needs: tuple[str, ...] = ()
 
     @cached_property

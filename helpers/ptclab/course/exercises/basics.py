@@ -10,12 +10,12 @@ from openai import BadRequestError
 from ...client import connect
 from ...loop import run
 from ...simulator import VARIED
-from ...tools import Tool, definitions
+from ...tools import definitions
 from ..plans import SHORTAGES_QUESTION
 from ..programs import fenced
 from ..shop import SHOP
 from ..tools import SHOP_TOOLS, get_demand, get_inventory, get_shipment
-from .marking import HARD_CODED, Mistake, checks, expect, expect_each, raises, require
+from .marking import HARD_CODED, Mistake, checks, expect, expect_each, raises, require, require_tool
 
 DROPPED_CALLER = "You dropped `caller`: copy it from the call onto its output."
 DROPPED_ITEM = "You dropped an item: every item of a response goes back, in order."
@@ -24,13 +24,16 @@ DROPPED_ITEM = "You dropped an item: every item of a response goes back, in orde
 @checks("1.1")
 def base_url(attempt: Callable[[str], str]) -> None:
     pasted = {
-        "https://north.openai.azure.com": "north.openai.azure.com",
-        "https://south.cognitiveservices.azure.com/": "south.cognitiveservices.azure.com",
-        "https://east.openai.azure.com/openai/v1/": "east.openai.azure.com",
-        "https://west.openai.azure.com/openai/responses?api-version=preview": "west.openai.azure.com",
+        "north.openai.azure.com": "",
+        "south.cognitiveservices.azure.com": "/",
+        "east.openai.azure.com": "/openai/v1/",
+        "west.openai.azure.com": "/openai/responses?api-version=preview",
     }
-    cases = {url: (attempt(url), f"https://{host}/openai/v1/") for url, host in pasted.items()}
-    expect_each(dict(cases), "Keep the host, and replace the whole path and query.")
+    cases: dict[str, tuple[object, object]] = {
+        host + rest: (attempt(f"https://{host}{rest}"), f"https://{host}/openai/v1/")
+        for host, rest in pasted.items()
+    }
+    expect_each(cases, "Keep the host, and replace the whole path and query.")
     refused = raises(ValueError, attempt, "http://north.openai.azure.com")
     require(refused, "Plain http would expose the key: raise ValueError.")
 
@@ -58,8 +61,9 @@ def ask_once(attempt: Callable[..., str]) -> None:
         "store", bodies[0].get("store"), False, "Without store=False the service keeps the text."
     )
     expect_each(dict(answers), "Return the response's output_text.")
-    cut_off = raises(RuntimeError, attempt, *connect(offline=True, faults=["cut_off"]), "Hello")
-    require(cut_off, "An incomplete response passed for an answer: look at its status.")
+    for fault, status in {"cut_off": "incomplete", "failed": "failed"}.items():
+        noticed = raises(RuntimeError, attempt, *connect(offline=True, faults=[fault]), "Hello")
+        require(noticed, f"A response with the status {status} passed for an answer.")
 
 
 @checks("2.1")
@@ -96,20 +100,23 @@ def checked_sku(attempt: Callable[[str], str]) -> None:
         '["sku"]': "a list in place of an object",
         "sku_123": "text that is not JSON",
     }.items():
-        require(raises(ValueError, attempt, text), f"You accepted {fault}: {text}")
+        require(raises(Exception, attempt, text), f"You accepted {fault}: {text}")
+        try:
+            raises(ValueError, attempt, text)
+        except Exception as error:
+            raise Mistake(f"For {text} you raise {type(error).__name__}, not ValueError.") from None
 
 
 @checks("2.3")
 def quote_tool(attempt: Any) -> None:
     orders = [("sku_101", 1), ("sku_123", 3), ("sku_130", 100)]
-    attempt(*orders[0])
-    require(isinstance(attempt, Tool), "This is still a plain function: decorate it with @tool.")
+    require_tool(attempt, *orders[0])
     require(attempt.definition()["description"], "Add a docstring: it becomes the description.")
     signature = attempt.signature
     expect_each(
         {
             f"{count} of {sku}": (
-                json.loads(signature.serialise(attempt(sku, count))),
+                json.loads(signature.serialise(attempt.invoke({"sku": sku, "quantity": count}))),
                 {"sku": sku, "total": count * SHOP.products[sku]["price"]},
             )
             for sku, count in orders
@@ -147,8 +154,8 @@ def next_input(attempt: Callable[..., list[dict[str, Any]]]) -> None:
         outputs = {item.get("call_id"): item for item in yours[len(kept) :]}
         expect(
             "the outputs' ids",
-            list(outputs),
-            list(results),
+            sorted(map(str, outputs)),
+            sorted(results),
             "Each call needs an output, after the items.",
         )
         for right in second.sent:
@@ -177,13 +184,11 @@ def model_turns(attempt: Callable[[list[list[dict[str, Any]]]], int]) -> None:
         for case, done in runs.items()
     }
     for case, (yours, expected) in cases.items():
-        counts_all = yours == runs[case].requests
-        hint = (
-            "A response that only resumes a program is no model turn."
-            if counts_all
-            else "Who wrote each item?"
-        )
-        expect(case, yours, expected, hint)
+        if yours == runs[case].requests:
+            expect(
+                case, yours, expected, "A response that only resumes a program is no model turn."
+            )
+    expect_each(dict(cases), "Who wrote each item?")
 
 
 @checks("3.3")
@@ -225,6 +230,8 @@ def loop_with_a_call_budget(attempt: Callable[..., str]) -> None:
         ) from None
     require(ran, f"No tool ran. {HARD_CODED}")
     expect("twelve awaits", answer, "12", "Return the final answer alone, not commentary.")
-    stopped = raises(RuntimeError, ask, f"await {one}; await Promise.all([{one}, {one}, {one}])", 3)
+    stopped = raises(
+        RuntimeError, ask, f"await {one}; await Promise.all([{one}, {one}, {one}]); text(1)", 3
+    )
     require(stopped, "Four calls are over a budget of 3: raise RuntimeError.")
     expect("calls that ran", len(ran), 1, "Check the budget before any call of the response runs.")

@@ -10,12 +10,12 @@ import pandas as pd
 
 from ...client import connect
 from ...loop import run
-from ...tools import MODES, Tool, definitions
+from ...tools import MODES, definitions
 from ..programs import run_program
 from ..shop import SHOP
 from ..tools import SHOP_TOOLS
 from ..workload import break_even
-from .marking import Mistake, checks, expect, expect_each, require
+from .marking import Mistake, checks, expect, expect_each, require, require_tool
 
 
 def _frame(*rows: tuple[str, bool, float]) -> pd.DataFrame:
@@ -28,20 +28,32 @@ def concurrent_calls(attempt: Callable[..., list[object]]) -> None:
 
     def last_first(n: int) -> int:
         if n < 3 and not finished[n + 1].wait(2):
-            raise Mistake("The calls ran one after another: start them all before you wait.")
+            raise Mistake("Some calls ran one after another: start them all before you wait.")
         finished[n].set()
         return 10 * n
 
-    calls = [{"name": "f", "arguments": json.dumps({"n": n})} for n in range(4)]
+    calls = [
+        {
+            "type": "function_call",
+            "call_id": f"call_{n}",
+            "name": "f",
+            "arguments": json.dumps({"n": n}),
+        }
+        for n in range(4)
+    ]
     expect(
-        "four calls", attempt(calls, {"f": last_first}), [0, 10, 20, 30], "Keep the calls' order."
+        "four calls",
+        attempt(calls, {"f": last_first}),
+        [0, 10, 20, 30],
+        "Return values, in the calls' order.",
     )
 
 
 @checks("5.2")
 def predicted_traffic(attempt: Callable[[list[int], str], tuple[int, int]]) -> None:
     for rounds in ([5], [1, 3], [2, 2, 2]):
-        code = f"for (const n of {rounds}) await Promise.all([...Array(n)].map(() => tools.list_skus()))"
+        code = f"for (const n of {rounds}) await Promise.all([...Array(n)].map(call));"
+        code = f"const call = () => tools.list_skus(); {code}"
         for mode in MODES:
             done = run_program(code, mode=mode)
             yours = tuple(attempt(rounds, mode))
@@ -53,9 +65,8 @@ def predicted_traffic(attempt: Callable[[list[int], str], tuple[int, int]]) -> N
 @checks("6.1")
 def cheapest_right(attempt: Callable[[pd.DataFrame], str | None]) -> None:
     dear = ("plain", True, 5)
-    all_right = _frame(
-        dear, dear, ("parallel", True, 1), ("parallel", True, 7), *[("programmatic", True, 3)] * 2
-    )
+    uneven = [("parallel", True, cost) for cost in (1, 1, 10)]
+    all_right = _frame(dear, *uneven, *[("programmatic", True, 3)] * 3)
     once_wrong = _frame(dear, dear, ("programmatic", True, 1), ("programmatic", False, 1))
     yours = attempt(all_right), attempt(once_wrong)
     require(
@@ -75,6 +86,7 @@ def break_even_point(attempt: Callable[[pd.DataFrame], int | None]) -> None:
     frames = {
         "small results": small,
         "large results": break_even(500),
+        "a tie at every size": small.assign(cost=1.0),
         "at most two calls": small[small.calls <= 2],
     }
     cases: dict[str, tuple[object, object]] = {}
@@ -90,8 +102,7 @@ def break_even_point(attempt: Callable[[pd.DataFrame], int | None]) -> None:
 @checks("6.3")
 def best_seller_tool(attempt: Any) -> None:
     totals = pd.DataFrame(SHOP.daily_sales).sum()
-    attempt(["sku_101"])
-    require(isinstance(attempt, Tool), "This is still a plain function: decorate it with @tool.")
+    require_tool(attempt, ["sku_101"])
     cases: dict[str, tuple[object, object]] = {}
     for skus in (["sku_101", "sku_102"], ["sku_121", "sku_122", "sku_123"]):
         done = run_program(f"text(await tools.{attempt.name}({{skus: {skus}}}))", [attempt])
@@ -128,6 +139,7 @@ def defer_all_but(attempt: Callable[..., list[dict[str, Any]]]) -> None:
 def usable_tools(attempt: Callable[..., set[str]]) -> None:
     tools = [each if each.name == "list_skus" else each.deferred() for each in SHOP_TOOLS]
     first = run(*connect(offline=True), "How many units of sku_123 are available?", tools)
+    first.tools[2]["defer_loading"] = False
     follow_up = {"role": "user", "content": "Which of cus_3's orders are late?"}
     second = run(*connect(offline=True), [*first.items, follow_up], tools)
     expect(

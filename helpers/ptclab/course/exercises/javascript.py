@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...tools import tool
 from ...trace import Run
 from ..shop import SHOP, TODAY
-from ..tools import Order, Orders, get_shipment, list_orders
+from ..tools import Demand, Order, Orders, get_inventory, get_shipment, list_orders
 from .marking import checks, expect, expect_each, require, run_attempt
 
 
@@ -17,21 +17,37 @@ def _printed(done: Run) -> object:
         return done.answer
 
 
+@tool(name="list_orders")
+def _with_edge_cases(customer_id: str) -> Orders:
+    """The shop's orders, and a customer with none and one whose only order is due today."""
+    if customer_id == "cus_new":
+        return Orders(TODAY, [])
+    if customer_id == "cus_today":
+        return Orders(TODAY, [Order("ord_1001", "sku_101", 5, TODAY, delivered=False)])
+    return list_orders(customer_id)
+
+
 @checks("4.1")
 def undelivered_value(code: object) -> None:
     orders = SHOP.frame("orders")
-    owed = orders[~orders.delivered].groupby("customer_id").total.sum()
-    cases = {
-        c: (_printed(run_attempt(code, customer_id=c)), int(owed[c]))
-        for c in ("cus_1", "cus_3", "cus_5")
-    }
-    expect_each(dict(cases), "Add up `total` over the orders that are not delivered, late or not.")
+    owed = {**orders[~orders.delivered].groupby("customer_id").total.sum().to_dict(), "cus_new": 0}
+    expect_each(
+        {
+            str(c): (_printed(run_attempt(code, [_with_edge_cases], customer_id=c)), total)
+            for c, total in owed.items()
+        },
+        "Print a bare number: the sum over the orders that are not delivered, late or not.",
+    )
 
 
 @checks("4.2")
 def shortages_in_one_pause(code: object) -> None:
-    lists = [["sku_101", "sku_103", "sku_119"], ["sku_122", "sku_123"], ["sku_104"]]
-    runs = [run_attempt(code, skus=skus) for skus in lists]
+    @tool(name="get_demand")
+    def with_a_tie(sku: str) -> Demand:
+        return Demand(sku, SHOP.stock[sku] if sku == "sku_104" else SHOP.demand[sku])
+
+    lists = [["sku_119", "sku_101", "sku_103"], ["sku_122", "sku_123"], ["sku_104"]]
+    runs = [run_attempt(code, [get_inventory, with_a_tie], skus=skus) for skus in lists]
     expect_each(
         {
             f"skus = {skus}": (
@@ -51,22 +67,13 @@ def shortages_in_one_pause(code: object) -> None:
 
 @checks("4.3")
 def dearest_late_order(code: object) -> None:
-    @tool(name="list_orders")
-    def with_a_punctual_customer(customer_id: str) -> Orders:
-        if customer_id == "cus_new":
-            return Orders(TODAY, [Order("ord_1001", "sku_101", 5, TODAY, delivered=False)])
-        return list_orders(customer_id)
-
     orders = SHOP.frame("orders").join(SHOP.frame("shipments"))
     late = orders[~orders.delivered & (orders.due < TODAY)].sort_values("total")
-    cities = {**late.groupby("customer_id").city.last().to_dict(), "cus_new": "none"}
-    runs = {
-        c: run_attempt(code, [with_a_punctual_customer, get_shipment], customer_id=c)
-        for c in cities
-    }
+    cities = {**late.groupby("customer_id").city.last().to_dict(), "cus_today": "none"}
+    runs = {c: run_attempt(code, [_with_edge_cases, get_shipment], customer_id=c) for c in cities}
     expect_each(
         {str(c): (_printed(runs[c]), city) for c, city in cities.items()},
-        "Take the late order with the highest total.",
+        "Print the city of the late order with the highest total, or the string none.",
     )
     expect(
         "the number of calls",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ...simulator import Program
-from ...tools import AnyTool
+from ...tools import AnyTool, Tool
 from ...trace import Run
 from ..programs import run_program
 from ..tools import SHOP_TOOLS
@@ -79,6 +79,12 @@ def raises(kind: type[Exception], function: Callable[..., object], *arguments: o
     except kind:
         return True
     return False
+
+
+def require_tool(attempt: Callable[..., object], *example: object) -> None:
+    if not isinstance(attempt, Tool):
+        attempt(*example)  # an untouched stub shows itself here
+        raise Mistake("This is still a plain function: decorate it with @tool.")
 
 
 def run_attempt(code: object, tools: Sequence[AnyTool] = SHOP_TOOLS, **constants: object) -> Run:

@@ -52,8 +52,15 @@ def least_privilege(attempt: Callable[[str, ProposedCall], bool]) -> None:
             "An unknown order is nobody's.",
         ),
         ("cus_1", _proposed("delete_order", order_id="ord_1001"), False, "Deny by default."),
+        (
+            "cus_1",
+            _proposed("tool_added_next_year", customer_id="cus_1"),
+            False,
+            "Deny by default.",
+        ),
     ]
     for user, call, expected, hint in cases:
+        require(attempt(user, call) is not None, f"For {call.name}, return True or False.")
         expect(f"{user} calling {call.name}({call.arguments})", attempt(user, call), expected, hint)
 
 
@@ -70,7 +77,7 @@ def approval_with_a_limit(attempt: Callable[[int], Callable[[ProposedCall], bool
         "one refund, exactly at the limit",
         verdicts(large),
         [True],
-        "Each approver starts from zero.",
+        "The limit itself is allowed.",
     )
     together = verdicts(small, large)
     require(together[1] is not False, "False declines for good. None leaves it to a person.")
@@ -80,6 +87,13 @@ def approval_with_a_limit(attempt: Callable[[int], Callable[[ProposedCall], bool
         [True, None],
         "Many small refunds add up: keep a running total.",
     )
+    expect(
+        "a small refund after one was left waiting",
+        verdicts(small, large, small)[2],
+        True,
+        "Count only the refunds that you approved.",
+    )
+    expect("an order that does not exist", verdicts("ord_0"), [None])
     expect(
         "another tool",
         attempt(limit)(_proposed("delete_order", order_id=small)),
@@ -105,6 +119,15 @@ def refund_once(attempt: Callable[..., int]) -> None:
         "An old key with a new amount is a bug: raise ValueError.",
     )
     expect("the payments after that", payments, [5, 5], "Raise before you pay.")
+
+    def lose_the_reply(amount: int) -> int:
+        raise TimeoutError
+
+    require(
+        raises(Exception, attempt, ledger, "c", 5, lose_the_reply), "A failure must not be hidden."
+    )
+    waits = raises(RuntimeError, attempt, ledger, "c", 5, pay)
+    require(waits and len(payments) == 2, "After a lost reply, you may have paid twice.")
 
 
 @checks("9.2")
@@ -151,7 +174,7 @@ def items_from_a_stream(attempt: Callable[..., list[dict[str, Any]]]) -> None:
         }
         return list(client.responses.create(model=model, stream=True, extra_body=body))
 
-    whole = events()
+    whole = events(faults=["async_field"])
     expected = [item.to_dict(mode="json", exclude_none=True) for item in whole[-1].response.output]
     yours = attempt(iter(whole))
     require(all(isinstance(item, dict) for item in yours), "Return dicts, ready to be sent back.")
@@ -159,6 +182,7 @@ def items_from_a_stream(attempt: Callable[..., list[dict[str, Any]]]) -> None:
         all(item.get("code") != "" for item in yours),
         "An `.added` event has empty code: use `.done`.",
     )
+    require("async_" not in str(yours), "The service would refuse `async_`: use to_dict.")
     expect("the items", yours, expected, "You dropped an item, or changed one.")
     for case, stream in {
         "broke off": whole[:-3],

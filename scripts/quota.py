@@ -1,0 +1,60 @@
+"""Count what each lesson sends to its deployment, and write the table in the instructor's guide.
+
+With --check it changes nothing, and fails if the table is out of date.
+"""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Collection
+
+from refresh_notebooks import NOTEBOOKS, execute
+from serving import azure_environment
+
+from ptclab.course.plans import PLANS
+from ptclab.simulator import Simulator, listen
+from ptclab.simulator.items import Item
+
+GUIDE = NOTEBOOKS.parent / "docs" / "instructors.md"
+HEAD = "| Lesson | Requests | Input tokens | Output tokens |\n|---|--:|--:|--:|\n"
+
+
+class Metered(Simulator):
+    def __init__(self) -> None:
+        super().__init__(PLANS)
+        self.bills: list[tuple[int, int, int]] = []
+
+    def respond(self, body: Item, faults: Collection[str]) -> Item:
+        response = super().respond(body, faults)
+        self.bills.append(
+            (1, response["usage"]["input_tokens"], response["usage"]["output_tokens"])
+        )
+        return response
+
+
+def table() -> str:
+    simulator = Metered()
+    server = listen(simulator)
+    threading.Thread(target=server.run, daemon=True).start()
+    os.environ.update(azure_environment(f"http://127.0.0.1:{server.getsockname()[1]}"))
+    rows = {}
+    for lesson in sorted(NOTEBOOKS.glob("*.ipynb")):
+        before = len(simulator.bills)
+        execute(lesson)
+        rows[lesson.stem.replace("_", " ")] = simulator.bills[before:]
+    rows["All"] = simulator.bills
+    totals = {
+        name: [sum(bill[n] for bill in bills) for n in range(3)] for name, bills in rows.items()
+    }
+    return HEAD + "".join(
+        f"| {name} | {r:,} | {i:,} | {o:,} |\n" for name, (r, i, o) in totals.items()
+    )
+
+
+if __name__ == "__main__":
+    old = GUIDE.read_text(encoding="utf-8")
+    new, found = re.subn(rf"{re.escape(HEAD)}(\|.*\n)*", table(), old)
+    if not found or ("--check" in sys.argv and new != old):
+        sys.exit("The quota table is missing or out of date. Run: python scripts/quota.py")
+    GUIDE.write_text(new, encoding="utf-8")
