@@ -63,9 +63,9 @@ def frame(*rows):
 @pytest.mark.parametrize(
     ("programs", "advice"),
     [
-        ([(True, 1, 1)], "use a program. "),
+        ([(True, 1, 1)], "use a program.\n"),
         ([(True, 1, 50)], "use a program, if you can accept the wait"),
-        ([(True, 9.5, 10)], "use parallel calling. "),
+        ([(True, 9.5, 10)], "use parallel calling.\n"),
         ([(True, 20, 1)], "use parallel calling, unless time"),
         ([(True, 1, 1), (False, 1, 1)], "Left out as wrong or unfinished: programmatic"),
     ],

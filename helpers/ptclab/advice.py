@@ -34,7 +34,7 @@ def _advice(rows: pd.DataFrame) -> str:
     if right.empty:
         return "no mode was right every time, so there is nothing to recommend."
     out = " and ".join(always_right.index[~always_right])
-    note = f" Left out as wrong or unfinished: {out}." if out else ""
+    note = f"\n    Left out as wrong or unfinished: {out}." if out else ""
     direct = right.drop("programmatic", errors="ignore").sort_values(["cost", "seconds"])
     if direct.empty or "programmatic" not in right.index:
         best = "programmatic" if direct.empty else direct.index[0]
@@ -52,7 +52,7 @@ def _advice(rows: pd.DataFrame) -> str:
         verdict = f"use {rival} calling" + (", unless time matters most" if quicker else "")
     else:
         verdict = "use a program" + (", if you can accept the wait" if seconds > MARGIN else "")
-    return f"{verdict}. {figures}{note}"
+    return f"{verdict}.\n    {figures}{note}"
 
 
 def _change(new: float, old: float) -> float:

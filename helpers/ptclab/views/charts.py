@@ -29,7 +29,7 @@ def scorecard(frame: pd.DataFrame) -> Shown:
     """Show the mean of each task and mode in `compare`'s frame, with the grade first."""
     groups = frame.groupby(["task", "mode"], sort=False)
     table = groups[list(_HEADINGS)].mean().map("{:,.0f}".format).rename(columns=_HEADINGS)
-    table.insert(0, "right", groups["correct"].agg(lambda marks: f"{marks.sum()} of {len(marks)}"))
+    table.insert(0, "right", groups["correct"].agg(lambda marks: f"{marks.sum()}/{len(marks)}"))
     table["seconds"] = groups["seconds"].mean().map("{:.1f}".format)
     table["cents"] = (groups["cost"].mean() * 100).map("{:.2f}".format)
     failed = frame[frame["error"] != ""].drop_duplicates(["task", "mode", "error"])

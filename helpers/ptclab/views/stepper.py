@@ -5,7 +5,7 @@ import json
 from ipywidgets import Button, HBox, IntSlider
 
 from ..trace import Item, Run
-from .text import counted, verbatim
+from .text import clip, counted, verbatim
 from .widgets import Panel, Shown, html_area
 
 MOST_ITEMS = 8
@@ -50,11 +50,13 @@ def _items(items: list[Item]) -> str:
     blocks = []
     for item in items[:MOST_ITEMS]:
         fields = {key: value for key, value in item.items() if key not in ("type", "id") and value}
-        lines = [
-            f"{k}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False):.600}"
-            for k, v in fields.items()
-        ]
+        lines = [_line(key, value) for key, value in fields.items()]
         blocks.append(f"<b>{verbatim(item['type'])}</b>" + verbatim("\n".join(lines)))
     if len(items) > MOST_ITEMS:
         blocks.append(f"<em>and {len(items) - MOST_ITEMS:,} more</em>")
     return "<br>".join(blocks)
+
+
+def _line(key: str, value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"code:\n{clip(text, 1500)}" if key == "code" else f"{key}: {clip(text, 200)}"

@@ -17,6 +17,6 @@ def verbatim(text: str, most: int = 2000) -> str:
     """Return HTML that shows `text` as it is. Jupyter leaves `$` alone inside a `pre`."""
     style = (
         "margin:0;padding:0;background:none;line-height:1.4;text-align:left;"
-        "white-space:pre-wrap;overflow-wrap:anywhere"
+        "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere"
     )
     return f'<pre style="{style}">{escape(clip(text, most))}</pre>'

@@ -71,7 +71,7 @@ def _band(run: Run, number: int, events: list[Event]) -> Band:
 def _row(event: Event) -> Row | None:
     match event.actor, event.event:
         case "model", "program":
-            code = [_line(line) for line in event.detail.strip().splitlines()]
+            code = [_line(line) for line in event.detail.splitlines() if line.strip()]
             lines = code if len(code) <= 4 else [*code[:3], f"… {len(code) - 3} more lines"]
             return Row(
                 {"model": Box("writes a program", lines), "program": Box("starts")}, "program"
