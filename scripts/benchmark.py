@@ -152,9 +152,9 @@ def slider_seconds() -> list[float]:
     def new_shape() -> None:
         footprint.cache_clear()
         RUNTIME.cache.clear()
-        curves(break_even(2000, 8))
+        curves(break_even(1000, 8))
 
-    return timed(new_shape, lambda: curves(break_even(2000, 8, Prices(1, 1, 1))))
+    return timed(new_shape, lambda: curves(break_even(1000, 8, Prices(1, 1, 1))))
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Run lessons on the simulator and save their outputs in place. With no arguments, all of them."""
 
+import base64
 import os
 import sys
 from pathlib import Path
@@ -32,6 +33,10 @@ def refresh(path: Path) -> None:
         cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)
+    if path.name.startswith("01_"):  # its last picture is the README's
+        shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])]
+        pictures = [data["image/png"] for data in shown if "image/png" in data]
+        (NOTEBOOKS.parent / "docs" / "timeline.png").write_bytes(base64.b64decode(pictures[-1]))
 
 
 if __name__ == "__main__":

@@ -76,6 +76,6 @@ def _notebooks(arguments: argparse.Namespace) -> int:
         written, kept = copy_lessons(folder)
     except OSError as error:
         sys.exit(f"Cannot copy to {folder}: {error.strerror}.")
-    print(f"Copied {len(written)} files to {folder}, and left {len(kept)} that were already there.")
+    print(f"Files copied to {folder}: {len(written)}. Left as they were: {len(kept)}.")
     print("From that folder, run: jupyter lab --notebook-dir=. notebooks/01_client_setup.ipynb")
     return 0

@@ -24,7 +24,7 @@ def explorer(break_even: Callable[[int, int, Prices, Timing], pd.DataFrame]) -> 
     example = EXAMPLE_PRICES
     counts = sorted(set(break_even(50, 1, example, Timing())["calls"]))
     calls = choice("Tool calls", counts, counts[len(counts) // 2])
-    size = choice("Tokens per result", (0, 20, 50, 100, 200, 500, 1000, 2000), 50)
+    size = choice("Tokens per result", (0, 20, 50, 100, 200, 500, 1000), 50)
     depth = IntSlider(1, min=1, max=8, description="Dependency depth", **_LOOK)
     latency = choice("Seconds per call", (0, 0.1, 0.25, 0.5, 1, 2, 5, 10), 0.1)
     rates = [

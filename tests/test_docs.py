@@ -1,0 +1,74 @@
+import ast
+import re
+from dataclasses import fields
+
+import pytest
+from links import broken_links
+from support import ROOT
+
+from ptclab.check import Finding
+from ptclab.cli import main
+from ptclab.policy import Policy
+from ptclab.simulator import FAULTS, HABITS
+
+PAGES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+SAMPLES = {
+    name: found
+    for name, text in sorted(PAGES.items())
+    if (found := re.findall(r"(?s)```python\n(.*?)```", text))
+}
+
+
+@pytest.mark.parametrize("page", SAMPLES)
+def test_the_samples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(SAMPLES[page])
+    assert "assert " in code
+    exec(code, {"__name__": "__main__"})
+
+
+def test_every_link_leads_somewhere(tmp_path):
+    assert broken_links(ROOT) == []
+    (tmp_path / "a.md").write_text("# Here\n[a](#here) [b](#gone) [c](gone.md)")
+    assert broken_links(tmp_path) == ["a.md: #gone", "a.md: gone.md"]
+
+
+def test_the_manual_names_every_setting_fault_and_finding():
+    assert [f.name for f in fields(Policy) if f"`{f.name}`" not in PAGES["reference.md"]] == []
+    assert [name for name in (*FAULTS, *HABITS) if f"`{name}`" not in PAGES["simulator.md"]] == []
+    for finding in Finding:
+        assert re.search(
+            rf"\| {finding.value[0]} \| (all )?{finding.name.lower().replace('_', ' ')} \|",
+            PAGES["troubleshooting.md"],
+        )
+
+
+def test_copied_lessons_keep_their_links_and_nobodys_work_is_overwritten(tmp_path, capsys):
+    assert main(["notebooks", str(tmp_path)]) == 0
+    assert broken_links(tmp_path) == []
+    first, second, *others = sorted(tmp_path.glob("notebooks/*.ipynb"))
+    first.write_text("my work")
+    second.unlink()
+    main(["notebooks", str(tmp_path)])
+    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 8)
+    assert ": 1. Left as they were" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="Cannot copy"):
+        main(["notebooks", str(first)])
+
+
+def test_the_simulator_imports_nothing_from_the_rest_of_the_package():
+    sources = [
+        path.read_text(encoding="utf-8") for path in ROOT.glob("helpers/ptclab/simulator/*.py")
+    ]
+    imports = [
+        n
+        for source in sources
+        for n in ast.walk(ast.parse(source))
+        if isinstance(n, ast.ImportFrom)
+    ]
+    assert imports and not [
+        n.module for n in imports if n.level > 1 or "ptclab" in (n.module or "")
+    ]
