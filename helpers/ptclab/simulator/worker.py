@@ -1,5 +1,6 @@
 """The process that holds the V8 isolates. It speaks JSON lines and may be killed at any time."""
 
+import asyncio
 import json
 import os
 import queue
@@ -51,7 +52,8 @@ class Isolate:
         return ""
 
 
-def main() -> None:
+async def main() -> None:
+    """Async only so that mini-racer finds a loop here, and starts no thread for each isolate."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a kernel interrupt reaches the whole group
     commands: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
@@ -76,6 +78,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
+        asyncio.run(main())
     finally:
         os._exit(1)  # an open isolate would hang an ordinary exit
