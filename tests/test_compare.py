@@ -56,7 +56,7 @@ def test_an_answer_follows_the_tools_and_a_wrong_one_never_wins(client):
 
 def frame(*rows):
     return pd.DataFrame(rows, columns=["mode", "correct", "cost", "seconds"]).assign(
-        task="t", figures="measured", prices="yours"
+        task="t", error="", figures="measured", prices="yours"
     )
 
 
@@ -81,11 +81,16 @@ def test_the_recommendation_follows_the_figures(programs, advice):
 
 def test_a_failed_run_is_a_row_with_its_cause_and_its_cost():
     results = compare(
-        *connect(offline=True, faults=[Fault("output_filtered", at=2)]), STOCK, repeats=2
+        *connect(offline=True, faults=[Fault("output_filtered", at=3)]), STOCK, repeats=2
     )
-    assert list(results.correct) == [False] + [True] * 5
-    assert "content_filter" in results.error[0] and results.cost[0] > 0
+    (failed,) = results[~results.correct].itertuples()
+    assert len(results) == 6 and "content_filter" in failed.error and failed.cost > 0
     assert "content_filter" in repr(scorecard(results))
+
+
+def test_a_stop_if_that_raises_loses_no_row(client):
+    results = compare(client, "m", STOCK, stop_if=lambda run: {"programmatic": None}[run.mode])
+    assert list(results.correct) == [False, False, True] and "KeyError" in results.error[0]
 
 
 def test_a_check_that_raises_loses_no_row(client):
@@ -96,17 +101,19 @@ def test_a_check_that_raises_loses_no_row(client):
 def test_an_interrupt_keeps_the_finished_rows(capsys):
     results = compare(scripted([says("11")], KeyboardInterrupt())[0], "m", STOCK)
     assert list(zip(results.correct, results.error, strict=True)) == [
-        (True, ""),
         (False, "interrupted"),
+        (True, ""),
     ]
+    assert "must both run to the end" in recommend(results)
     assert "Interrupted" in capsys.readouterr().out
 
 
-def test_the_cap_stops_spending_in_mid_run(client):
-    results = compare(client, "m", TASKS["wide fan-out"], max_cost=0.01)
-    assert 0.01 <= results.cost.sum() < 0.013
-    assert 0 < results.requests[0] < 62 and list(results.requests[1:]) == [0, 0]
-    assert results.error.str.contains("spending cap").all()
+def test_the_cap_stops_spending_in_mid_run_and_the_finished_runs_still_decide(client):
+    results = compare(client, "m", TASKS["wide fan-out"], repeats=2, max_cost=0.04)
+    assert 0.04 <= results.cost.sum() < 0.043
+    assert 0 < results.requests[0] < 62 and list(results.requests[1:]) == [0, 3, 0, 3, 0]
+    assert results.error.str.contains("spending cap").sum() == 4
+    assert "use a program" in recommend(results)
 
 
 def test_bad_input_is_refused_before_anything_is_spent():
@@ -172,7 +179,14 @@ def test_sampling_a_long_text_keeps_the_count_close():
         (Decimal("12.50"), "You owe $12.5.", True),
         (0.001, "It is 0.", False),
         (["ord_1", "Lyon"], "`ORD\\_1` is in LYON", True),
-        ("ord_1", "ord_12", False),
+        ("ord_1", "ord_12 or ord_1_b", False),
+        ("ord_1", "It is _ord_1_.", True),
+        ([101, 102], "[101,102]", True),
+        (1, "The program failed. TypeError (line 1)", False),
+        (3, "On 2026-03-16", False),
+        (5, "-$5", False),
+        (-5, "-$5", True),
+        (pd.Series({"a": 1, "b": 2}), "a: 2, b: 1", False),
         ({"a1": 4, "b2": 7}, "| a1 | 4 |\n| b2 | 7 |", True),
         ({"a1": 4, "b2": 7}, "7 of b2 and 4 of a1", True),
         ({"a1": 4, "b2": 7}, "a1: 7, b2: 4", False),

@@ -1,4 +1,5 @@
 import contextvars
+import pickle
 import sqlite3
 import threading
 
@@ -56,7 +57,7 @@ def test_items_are_replayed_unchanged_with_the_caller_copied():
         [[says("Looking.", "commentary"), says("Done."), says("Bye.", "commentary")]],
         [[call("get_inventory", sku="sku_123")], [ENDED], [says("Done.")]],
         [[says("Looking.", None), call("get_inventory", sku="sku_123")], [says("Done.", None)]],
-        [[says("Looking.", None), ENDED], [], [says("Done.", None)]],
+        [[says("Looking.", None), ENDED], [], [says("Done.", None), {"type": "reasoning"}]],
     ],
 )
 def test_only_the_final_answer_ends_a_run(responses):
@@ -86,11 +87,48 @@ def test_resumes_are_not_model_turns():
 
 
 @pytest.mark.parametrize("forever", [[says("Hm.", "commentary")], [], [ENDED]])
-def test_a_model_that_never_answers_meets_the_turn_budget(forever):
+def test_a_model_that_makes_no_progress_is_not_asked_for_ever(forever):
     client, bodies = scripted(*[forever] * 50)
-    with pytest.raises(RunError, match="max_turns=20"):
+    with pytest.raises(RunError, match="5 responses in a row"):
         run(client, "m", "Hi")
+    assert len(bodies) == 5
+
+
+def test_a_model_that_never_answers_meets_the_turn_budget():
+    client, bodies = scripted(
+        *[[call("get_inventory", f"c{n}", None, sku="sku_123")] for n in range(50)]
+    )
+    with pytest.raises(RunError, match="max_turns=20"):
+        run(client, "m", "Hi", [get_inventory], mode="plain")
     assert len(bodies) == 20
+
+
+def test_stop_if_is_asked_before_results_are_sent():
+    client, bodies = scripted([call("get_inventory", sku="sku_123")])
+    with pytest.raises(RunError, match="Enough"):
+        run(
+            client,
+            "m",
+            "Hi",
+            iter([get_inventory]),
+            stop_if=lambda r: any(c.output for c in r.calls) and "Enough",
+        )
+    assert len(bodies) == 1
+
+
+def test_resume_can_change_a_request_option(client):
+    with pytest.raises(RunError, match="max_output_tokens") as raised:
+        run(client, "m", QUESTION, STOCK_TOOLS, max_output_tokens=16)
+    stopped = pickle.loads(pickle.dumps(raised.value)).run
+    assert "11 units" in resume(client, stopped, STOCK_TOOLS, max_output_tokens=4000).answer
+
+
+@pytest.mark.parametrize(
+    "reply", [{"status": "failed", "error": "boom"}, {"error": {"message": "boom"}}]
+)
+def test_an_oddly_shaped_failure_keeps_its_message(reply):
+    with pytest.raises(RunError, match="boom"):
+        run(scripted(reply)[0], "m", "Hi")
 
 
 def test_a_fan_out_over_the_call_budget_runs_nothing():
@@ -225,6 +263,8 @@ def test_request_options_pass_through_and_a_forced_choice_applies_once():
         {"mode": "fast"},
         {"max_turns": -1},
         {"authorise": print},
+        {"approve": True},
+        {"on_wait": None},
     ],
     ids=lambda options: next(iter(options)),
 )

@@ -230,3 +230,12 @@ def test_a_plan_that_cannot_use_a_result_says_so():
     client, _ = connect(offline=True, plans=[Plan("Go", steps)])
     with pytest.raises(openai.BadRequestError, match="plan could not use 1"):
         send(client, "Go")
+
+
+def test_a_malformed_plan_is_refused_when_it_is_made():
+    def steps(other):
+        yield Program("text(1)")
+
+    for bad in (steps, Program("text(1)")):
+        with pytest.raises(TypeError, match="A plan's"):
+            Plan("Find {sku}", bad)

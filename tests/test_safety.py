@@ -1,15 +1,17 @@
 import json
 import logging
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator
 from support import call, says, scripted
 
-from ptclab import AppUser, RunError, resume, run, tool
+from ptclab import AppUser, RunError, load, replay, resume, run, save, tool
 from ptclab.course import run_program
 from ptclab.views.approval import approval
 
@@ -128,7 +130,7 @@ def test_the_model_cannot_supply_or_see_the_user():
     client, bodies = scripted([call("greet")], [says("Hello.")])
     assert run(client, "m", "Hi", [greet], user="the-real-user").calls[0].output == "13"
     assert "the-real-user" not in json.dumps(bodies)
-    with pytest.raises(RunError, match="user: Extra inputs"):
+    with pytest.raises(RunError, match="'user' was unexpected"):
         run_program("await tools.greet({user: 'admin'})", [greet], user="me")
     with pytest.raises(RunError, match="no user="):
         run_program("await tools.greet()", [greet])
@@ -181,3 +183,83 @@ def test_the_widget_decides_one_call_a_click(bank):
     buttons.children[1].click()
     assert (paid, buttons.children) == ([5], ())
     assert "declined" in page.value
+
+
+def test_a_nested_user_is_refused_because_the_model_could_set_it():
+    def optional(user: AppUser[str] | None = None) -> int: ...
+
+    with pytest.raises(TypeError, match="'user': AppUser"):
+        tool(optional)
+
+
+def test_wrapping_a_tool_cannot_lose_its_writes_mark(bank):
+    for wrapped in (bank[0], partial(bank[0], card="x")):
+        with pytest.raises(TypeError, match="writes=True again"):
+            tool(wrapped, name="other")
+    assert tool(bank[0], writes=True).write_lock is bank[0].write_lock
+
+
+def test_what_a_partial_binds_stays_with_the_application():
+    def look_up(sku: str, api_key: str) -> int:
+        """Look it up."""
+        return len(api_key)
+
+    bound = tool(partial(look_up, api_key="top-secret"), name="look_up")
+    assert (
+        "secret" not in str(bound.definition())
+        and bound.definition()["description"] == "Look it up."
+    )
+    assert run_program("text(await tools.look_up({sku: 'a'}))", [bound]).answer == "10"
+
+
+def test_replay_does_not_perform_a_declined_write(bank):
+    (pay, paid), client = bank, asks_to_pay(5, 999)
+    with pytest.raises(RunError, match="declined") as raised:
+        run(client, "m", "Pay", [pay], approve=lambda c: c.arguments["amount"] < 10)
+    done = resume(client, raised.value.run, [pay], results={"c1": Paid("declined", "")})
+    replay(done, [pay], run_writes=True)
+    assert paid == [5, 5]
+
+
+def test_a_write_behind_a_hung_one_never_starts_and_a_late_result_is_saved(tmp_path):
+    release, paid = threading.Event(), []
+
+    @tool(writes=True)
+    def pay(amount: int, card: str) -> int:
+        release.wait(30)
+        paid.append(amount)
+        return amount
+
+    stopped = []
+    for amount, words in ((1, "no result within"), (2, "was not started")):
+        with pytest.raises(RunError, match=words) as raised:
+            run(asks_to_pay(amount), "m", "Pay", [pay], approve=lambda _: True, tool_timeout=0.1)
+        stopped.append(raised.value.run)
+    release.set()
+    stopped[0].in_flight["c0"].result(30)
+    save(stopped[0], tmp_path / "run.json")
+    assert load(tmp_path / "run.json").calls[0].output == "1"
+    assert (paid, stopped[1].calls[0].status) == ([1], "not run")
+
+
+def test_a_run_cannot_be_resumed_twice_at_once(bank):
+    (pay, paid), client = bank, asks_to_pay(5)
+    with pytest.raises(RunError) as raised:
+        run(client, "m", "Pay", [pay])
+
+    def approve_while_a_second_form_arrives(_):
+        with pytest.raises(RuntimeError, match="already being resumed"):
+            resume(client, raised.value.run, [pay], approve=lambda _: True)
+        return True
+
+    resume(client, raised.value.run, [pay], approve=approve_while_a_second_form_arrives)
+    assert paid == [5]
+
+
+def test_calls_refused_by_a_budget_are_audited(bank, caplog):
+    caplog.set_level(logging.INFO, "ptclab.audit")
+    with pytest.raises(RunError):
+        run(asks_to_pay(1, 2), "m", "Pay", [bank[0]], max_calls=1)
+    assert [r.audit["decision"] for r in caplog.records if r.name == "ptclab.audit"] == [
+        "budget"
+    ] * 2

@@ -1,15 +1,16 @@
 import asyncio
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import pytest
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
-from ptclab import AppUser, definitions, tool
+from ptclab import AppUser, RunError, definitions, tool
 from ptclab.course import get_inventory, run_program
 
 
@@ -102,7 +103,7 @@ def test_rich_types_go_to_a_program_and_back():
         ({"day": "tomorrow"}, "day"),
         ({"colour": "blue"}, "colour"),
         ({"lines": [{"title": "Tea!", "price": 1}]}, "lines.0.title"),
-        ({"lines": [{"title": "tea", "price": 1, "admin": True}]}, "lines.0.admin"),
+        ({"lines": [{"title": "tea", "price": 1, "admin": True}]}, "lines.0: .*admin"),
     ],
 )
 def test_arguments_are_not_coerced(change, named):
@@ -276,3 +277,54 @@ def test_async_tools_share_one_loop_even_inside_a_running_one(threads):
 
     assert asyncio.run(as_in_jupyter()).answer == "[2,4]"
     assert len(loops) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (Decimal, Decimal("1.5"), "not found"),
+        (Decimal, Decimal("1.5"), Decimal("NaN")),
+        (datetime, datetime(2026, 3, 16), "denied"),
+        (int, np.int64(3), 2**60),
+        (bool, np.True_, np.int64(1)),
+    ],
+)
+def test_a_result_that_a_program_would_misread_is_refused(kind, good, bad):
+    @tool
+    def read() -> kind: ...
+
+    assert json.loads(read.signature.serialise(good))
+    with pytest.raises(ValueError):
+        read.signature.serialise(bad)
+
+
+def test_a_models_own_validators_work_and_open_no_door_to_coercion():
+    class Slot(BaseModel):
+        start: datetime
+        room: Literal[1, 2]
+
+        @model_validator(mode="before")
+        @classmethod
+        def unchanged(cls, data):
+            return data
+
+    @tool
+    def book(slot: Slot) -> None: ...
+
+    good = {"start": "2026-03-16T12:00:00", "room": 1}
+    assert book.signature.parse(json.dumps({"slot": good}))["slot"].start.hour == 12
+    for change in ({"start": "2020"}, {"room": True}):
+        with pytest.raises(ValueError, match=f"slot.{next(iter(change))}"):
+            book.signature.parse(json.dumps({"slot": good | change}))
+
+
+def test_an_async_tool_that_exits_does_not_take_the_others_with_it():
+    @tool
+    async def maybe(leave: bool) -> int:
+        if leave:
+            raise SystemExit(2)
+        return 1
+
+    with pytest.raises(RunError, match=r"sys\.exit"):
+        run_program("await tools.maybe({leave: true})", [maybe])
+    assert run_program("text(await tools.maybe({leave: false}))", [maybe]).answer == "1"

@@ -7,14 +7,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+CAP_REACHED, INTERRUPTED = "The spending cap was reached", "interrupted"
 MARGIN = 0.10
 """A saving below this share is too small to trust, or to justify a more complex mode."""
 
 
 def recommend(frame: pd.DataFrame) -> str:
     """Name a mode for each task in `compare`'s frame. Only modes that were always right compete."""
-    lines = [f"{task}: {_advice(rows)}" for task, rows in frame.groupby("task", sort=False)]
+    lines = [f"{task}: {_advice(rows)}" for task, rows in judged(frame).groupby("task", sort=False)]
     return "\n".join([*lines, basis(frame)])
+
+
+def judged(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drop the runs that we cut short ourselves, where another repeat can speak for their mode."""
+    cut = _cut_short(frame)
+    return frame[~cut | cut.groupby([frame["task"], frame["mode"]]).transform("all")]
+
+
+def _cut_short(frame: pd.DataFrame) -> pd.Series[bool]:
+    return frame["error"].astype(str).str.startswith((INTERRUPTED, f"budget: {CAP_REACHED}"))
 
 
 def basis(frame: pd.DataFrame) -> str:
@@ -28,6 +39,9 @@ def basis(frame: pd.DataFrame) -> str:
 
 
 def _advice(rows: pd.DataFrame) -> str:
+    tried = set(rows["mode"][~_cut_short(rows)])
+    if "programmatic" not in tried or len(tried) < 2:
+        return "a program and a direct mode must both run to the end before one can be chosen."
     by_mode = rows.groupby("mode", sort=False)
     always_right = by_mode["correct"].all()
     right = by_mode[["cost", "seconds"]].mean()[always_right]

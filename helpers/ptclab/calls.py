@@ -4,13 +4,13 @@ import contextvars
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .policy import audit, permit, refuse
+from .policy import audit, check_budgets, permit, refuse
 from .tools import AnyTool
 from .trace import Call, Run, RunError
 
@@ -35,7 +35,8 @@ class Job:
 def answer_calls(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> None:
     """Give every call its output, or raise RunError. One malformed call keeps all from starting."""
     try:
-        jobs = [prepare(run, call, tools) for call in calls]
+        check_budgets(run)
+        jobs = [prepare(run, call, tools, run.policy.user) for call in calls]
         first_wave = max(call.wave for call in run.accepted[-1].calls) + 1
         for number, wave in enumerate(_waves(jobs, run.policy.threads), first_wave):
             for job in wave:
@@ -47,12 +48,30 @@ def answer_calls(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> None
             for job in wave:
                 if job.failure:
                     raise job.failure
+    except RunError as error:
+        if error.cause == "budget":
+            for call in calls:
+                call.decision = "budget"
+        raise
     finally:
         for call in calls:
             audit(call, tools.get(call.name))
 
 
-def prepare(run: Run, call: Call, tools: dict[str, AnyTool]) -> Job:
+def supply_results(run: Run, results: Mapping[str, object], tools: dict[str, AnyTool]) -> None:
+    """Answer calls with results that the application vouches for."""
+    calls = {call.call_id: call for call in run.calls}
+    for call_id, result in results.items():
+        if call_id not in calls or calls[call_id].name not in tools:
+            raise ValueError(f"This run has no call {call_id!r} to any of these tools.")
+        call = calls[call_id]
+        if call.status != "done":
+            call.output = tools[call.name].signature.serialise(result)
+            call.status, call.decision, call.error = "done", "supplied", None
+            audit(call, tools[call.name])
+
+
+def prepare(run: Run, call: Call, tools: dict[str, AnyTool], user: object) -> Job:
     """Find a call's tool and parse its arguments, or raise RunError."""
     tool = tools.get(call.name)
     if tool is None:
@@ -64,9 +83,13 @@ def prepare(run: Run, call: Call, tools: dict[str, AnyTool]) -> Job:
         )
         raise refuse(run, call, "caller", message)
     try:
-        return Job(call, tool, tool.signature.parse(call.arguments))
+        arguments = tool.signature.parse(call.arguments)
     except Exception as error:  # a validator of the reader's own may raise anything
         raise refuse(run, call, "arguments", f"Bad arguments for {call.name}: {error}") from None
+    if tool.signature.user_parameters and user is None:
+        message = f"{call.name} takes the application's user, and no user= was given."
+        raise refuse(run, call, "denied", message)
+    return Job(call, tool, arguments)
 
 
 def attempt(job: Job, user: object) -> Outcome:
@@ -74,8 +97,6 @@ def attempt(job: Job, user: object) -> Outcome:
     started = time.perf_counter()
     problem = "raised {kind}: {error}"
     try:
-        if job.tool.signature.user_parameters and user is None:
-            raise ValueError("it takes the application's user, and no user= was given")
         result = job.tool.invoke(job.arguments, user)
         problem = "returned a result that does not fit its return type: {error}"
         output = job.tool.signature.serialise(result)
@@ -140,13 +161,24 @@ def _run_wave(run: Run, wave: list[Job]) -> None:
 
 
 def _start(run: Run, job: Job) -> Future[Outcome]:
+    earlier, lock = run.in_flight.get(job.call.call_id), job.tool.write_lock
+    # Waited for here, not in the thread, so that a write cannot start after its run has given up.
+    patience = min(run.policy.tool_timeout, threading.TIMEOUT_MAX)
+    if job.tool.writes and not earlier and not lock.acquire(timeout=patience):
+        message = f"{job.call.name} was not started: another call of it is still running."
+        raise refuse(run, job.call, "timeout", message)
     job.call.status, job.call.error = "running", None
-    if earlier := run.in_flight.get(job.call.call_id):
+    if earlier:
         return earlier
     future: Future[Outcome] = Future()
 
     def work() -> None:
-        future.set_result(attempt(job, run.policy.user))
+        try:
+            outcome = attempt(job, run.policy.user)
+        finally:
+            if job.tool.writes:
+                lock.release()
+        future.set_result(outcome)
 
     if run.policy.threads:
         run.in_flight[job.call.call_id] = future

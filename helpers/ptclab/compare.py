@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from openai import OpenAI
 
+from .advice import CAP_REACHED, INTERRUPTED
 from .estimates import DEFAULT_TIMING, EXAMPLE_PRICES, Footprint, Prices, Timing
 from .loop import run
 from .policy import Policy
@@ -82,14 +83,16 @@ def compare(
 
     def over_the_cap(current: Run) -> str | None:
         if sum(row["cost"] for row in rows) + prices.cost(current.usage) >= max_cost:
-            return f"The spending cap was reached: max_cost={max_cost:g}."
+            return f"{CAP_REACHED}: max_cost={max_cost:g}."
         return own_limit(current) if own_limit else None
 
-    # The modes alternate, so that a slow minute or a warm cache does not favour one of them.
-    schedule = list(product(range(1, repeats + 1), tasks, modes))
+    # Each repeat runs every mode, so that a slow minute favours none. Plain calling goes last,
+    # since it alone can use up the cap.
+    cheap_first = sorted(modes, key=MODES.index, reverse=True)
+    schedule = list(product(range(1, repeats + 1), cheap_first, tasks))
     with progress(len(schedule)) as advance:
         try:
-            for repeat, task, mode in schedule:
+            for repeat, mode, task in schedule:
                 budgets = task.budgets(options.get("max_calls"))
                 settings: dict[str, Any] = budgets | options | {"stop_if": over_the_cap}
                 started = time.perf_counter()
@@ -103,7 +106,7 @@ def compare(
                     "error": error,
                 }
                 rows.append(row | _figures(done, seconds, prices, timing))
-                if error == "interrupted":
+                if error == INTERRUPTED:
                     break
                 rows[-1] |= _grade(task, done)
                 advance()
@@ -111,6 +114,8 @@ def compare(
             pass
     if len(rows) < len(schedule):
         print(f"Interrupted: {len(rows)} of {len(schedule)} rows are kept.")
+    names = [task.name for task in tasks]
+    rows.sort(key=lambda row: (names.index(row["task"]), modes.index(row["mode"])))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -135,7 +140,7 @@ def _attempt(
     except RunError as error:
         return error.run, f"{error.cause}: {error}"
     except RunInterrupted as interrupt:
-        return interrupt.run, "interrupted"
+        return interrupt.run, INTERRUPTED
     return done, "" if done.refusal is None else f"refusal: {done.refusal}"
 
 

@@ -7,12 +7,16 @@ from typing import Any
 
 from openai import OpenAI
 
-from .calls import answer_calls
-from .policy import Policy, audit, check_budgets
+from .calls import answer_calls, supply_results
+from .policy import Policy, check_budgets
 from .request import checked_options, next_body, opening_items
+from .response import read_response, why_not_completed
 from .retries import describe, post, without_secrets
 from .tools import AnyTool, Mode, by_name, definitions
-from .trace import Call, Exchange, Item, Run, RunError, RunInterrupted, Usage, message_text
+from .trace import Item, Run, RunError, RunInterrupted
+
+MAX_IDLE_RESPONSES = 5
+_RESUMING: dict[int, object] = {}  # two threads resuming one run would each run its calls
 
 
 def run(
@@ -30,10 +34,10 @@ def run(
     `authorize`, `approve`, ...) govern the run. All others (`instructions`, `reasoning`, ...)
     go into each request. A failure raises `RunError`, which carries the run so far.
     """
-    policy = Policy(**{f.name: options.pop(f.name) for f in fields(Policy) if f.name in options})
-    opening, entries = opening_items(prompt), definitions(tools, mode)
-    started = Run(model, mode, opening, entries, checked_options(options), policy)
-    return _continue(client, started, by_name(tools))
+    named = by_name(tools)
+    settings, options = _sorted_out(options)
+    opening, entries = opening_items(prompt), definitions(list(named.values()), mode)
+    return _continue(client, Run(model, mode, opening, entries, options, Policy(**settings)), named)
 
 
 def resume(
@@ -42,34 +46,39 @@ def resume(
     tools: Sequence[AnyTool],
     *,
     results: Mapping[str, object] | None = None,
-    **settings: Any,
+    **changes: Any,
 ) -> Run:
     """Continue a stopped run in place, repeating no finished call.
 
-    The run keeps its policy except for the `settings` given. `results` answers calls by their
+    The run keeps its settings and options, except those given. `results` answers calls by their
     `call_id` without running them.
     """
     named = by_name(tools)
-    stopped.policy = replace(stopped.policy, **settings)
-    calls = {call.call_id: call for call in stopped.calls}
-    for call_id, result in (results or {}).items():
-        if call_id not in calls or calls[call_id].name not in named:
-            raise ValueError(f"This run has no call {call_id!r} to any of these tools.")
-        call = calls[call_id]
-        if call.status != "done":
-            call.output = named[call.name].signature.serialise(result)
-            call.status, call.decision, call.error = "done", "supplied", None
-            audit(call, named[call.name])
-    return _continue(client, stopped, named)
+    settings, options = _sorted_out(changes)
+    if _RESUMING.setdefault(id(stopped), mine := object()) is not mine:
+        raise RuntimeError("This run is already being resumed.")
+    try:
+        stopped.policy = replace(stopped.policy, **settings)
+        stopped.options |= options
+        supply_results(stopped, results or {}, named)
+        return _continue(client, stopped, named)
+    finally:
+        del _RESUMING[id(stopped)]
+
+
+def _sorted_out(keywords: dict[str, Any]) -> tuple[dict[str, Any], Item]:
+    """Tell the policy's settings from the options of a request."""
+    settings = {f.name: keywords.pop(f.name) for f in fields(Policy) if f.name in keywords}
+    return settings, checked_options(keywords)
 
 
 def _continue(client: OpenAI, run: Run, tools: dict[str, AnyTool]) -> Run:
     run.stopped = None
     try:
         while not run.finished:
-            check_budgets(run)
             if unanswered := [call for call in run.calls if call.status != "done"]:
                 answer_calls(run, unanswered, tools)
+            check_budgets(run)
             _exchange(client, run)
     except RunError as error:
         run.stopped = str(error)
@@ -83,17 +92,14 @@ def _continue(client: OpenAI, run: Run, tools: dict[str, AnyTool]) -> Run:
 def _exchange(client: OpenAI, run: Run) -> None:
     started = time.perf_counter()
     retries: list[str] = []
+    secrets = [*run.policy.extra_headers.values(), *run.policy.extra_query.values()]
     try:
         response = post(client, next_body(run), run.policy, retries)
+        exchange, ending = read_response(response, run.unsent)
     except Exception as error:
         gave_up = f" Gave up after {len(retries) + 1} attempts." if retries else ""
         # Not chained: the SDK's error holds the request's headers.
-        raise RunError("service", describe(error, client) + gave_up, run) from None
-    try:
-        exchange = _read(response, run.unsent)
-        ending = _ending(exchange)
-    except (AttributeError, KeyError, TypeError):
-        raise RunError("service", "The reply is not from the Responses API.", run) from None
+        raise RunError("service", describe(error, client, secrets) + gave_up, run) from None
     exchange.seconds, exchange.retries = time.perf_counter() - started, retries
 
     ids = [call.call_id for call in (*run.calls, *exchange.calls)]
@@ -101,37 +107,12 @@ def _exchange(client: OpenAI, run: Run) -> None:
         exchange.status, exchange.calls = "a repeat of an earlier call_id", []
     run.exchanges.append(exchange)
     if exchange.status != "completed":
-        why = response.get("error") or response.get("incomplete_details") or {}
-        reason = ": ".join(str(why[key]) for key in ("reason", "code", "message") if why.get(key))
-        message = f"The response ended as {exchange.status}" + (f" ({reason})." if reason else ".")
-        raise RunError("response", without_secrets(message, client), run)
+        message = f"The response ended as {exchange.status}{why_not_completed(response)}."
+        raise RunError("response", without_secrets(message, client, secrets), run)
     run.answer, run.refusal = ending
 
-
-def _read(response: Item, sent: list[Item]) -> Exchange:
-    usage = response.get("usage") or {}
-    cached = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
-    output = response.get("output") or []
-    calls = [
-        Call(item["call_id"], item["name"], item["arguments"], item.get("caller"))
-        for item in output
-        if response["status"] == "completed" and item["type"] == "function_call"
-    ]
-    used = Usage(usage.get("input_tokens") or 0, cached, usage.get("output_tokens") or 0)
-    return Exchange(
-        sent, output, response["status"], used, bool(response.get("simulated")), calls=calls
-    )
-
-
-def _ending(exchange: Exchange) -> tuple[str | None, str | None]:
-    """Return the answer and the refusal in a response. Commentary is neither."""
-    messages = [item for item in exchange.output if item["type"] == "message"]
-    if refusal := "".join(message_text(message, "refusal") for message in messages):
-        return None, refusal
-    final = [message for message in messages if message.get("phase") == "final_answer"]
-    # A model that labels no phases has answered when a message is its last word.
-    if not final and messages and messages[-1] is exchange.output[-1]:
-        final = [message for message in messages if not message.get("phase")]
-    if exchange.calls or not final:
-        return None, None
-    return "\n".join(map(message_text, final)), None
+    latest = run.exchanges[-MAX_IDLE_RESPONSES:]
+    worked = any(item["type"] in ("function_call", "program") for e in latest for item in e.output)
+    if len(latest) == MAX_IDLE_RESPONSES and not (worked or run.finished):
+        message = f"{MAX_IDLE_RESPONSES} responses in a row held no call, program or answer."
+        raise RunError("response", message, run)

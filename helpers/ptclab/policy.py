@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import Any
 
 from .tools import AnyTool
@@ -50,6 +51,11 @@ class Policy:
             value = getattr(self, name)
             if not (isinstance(value, int | float) and value >= 0):
                 raise ValueError(f"{name} must be a number, zero or more, not {value!r}.")
+        for name in ("on_wait", "stop_if", "authorize", "approve"):
+            value = getattr(self, name)
+            left_out = value is None and name != "on_wait"
+            if not left_out and (not callable(value) or iscoroutinefunction(value)):
+                raise TypeError(f"{name} must be an ordinary function, not {value!r}.")
 
 
 def check_budgets(run: Run) -> None:
@@ -60,8 +66,12 @@ def check_budgets(run: Run) -> None:
     if (asked := len(run.calls)) > policy.max_calls:
         message = f"{asked} tool calls were asked for, which is over max_calls={policy.max_calls}."
         raise RunError("budget", message, run)
-    if policy.stop_if and (reason := policy.stop_if(run)):
-        raise RunError("budget", reason, run)
+    try:
+        reason = policy.stop_if and policy.stop_if(run)
+    except Exception as error:
+        raise RunError("budget", f"stop_if raised {type(error).__name__}: {error}", run) from error
+    if reason:
+        raise RunError("budget", str(reason), run)
 
 
 def refuse(run: Run, call: Call, cause: str, message: str) -> RunError:
@@ -103,8 +113,9 @@ def audit(call: Call, tool: AnyTool | None) -> None:
         "outcome": call.status,
         "seconds": round(call.seconds, 3),
     }
-    if tool and tool.safe_to_log and call.decision not in ("undecided", "caller", "arguments"):
-        for label, text in {"arguments": call.arguments, "result": call.output}.items():
+    if tool and tool.safe_to_log:
+        checked = call.decision in ("allowed", "approved", "denied", "declined", "needs approval")
+        for label, text in {"arguments": checked and call.arguments, "result": call.output}.items():
             values = json.loads(text or "null")
             if isinstance(values, dict) and (safe := [n for n in tool.safe_to_log if n in values]):
                 entry[label] = {name: values[name] for name in safe}

@@ -1,6 +1,7 @@
 """Send one request, waiting out the faults that pass and naming those that do not."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from openai import APIConnectionError, APIStatusError, OpenAI, RequestOptions
@@ -46,23 +47,25 @@ def post(client: OpenAI, body: dict[str, Any], policy: Policy, retries: list[str
     return retrying(client.post, "/responses", body=body, cast_to=object, options=options)
 
 
-def describe(error: BaseException, client: OpenAI) -> str:
+def describe(error: BaseException, client: OpenAI, secrets: Sequence[str] = ()) -> str:
     """Say why a request failed. A gateway may echo the key or token, so that is blanked out."""
     if isinstance(error, APIStatusError):
         body = error.body if isinstance(error.body, dict) else {}
         code = f" ({error.code})" if error.code else ""
         text = f"HTTP {error.status_code}{code}: {body.get('message') or error.message}"
+        if asked := error.response.headers.get("retry-after"):
+            text += f" It asks for a wait of {asked} s, which must fit in retry_budget."
     elif isinstance(error, APIConnectionError):
         text = f"No reply from {client.base_url.host}: {error.__cause__ or error}"
     else:
         text = f"{type(error).__name__}: {error}"
-    return without_secrets(text, client)[:2000]
+    return without_secrets(text, client, secrets)[:2000]
 
 
-def without_secrets(text: str, client: OpenAI) -> str:
+def without_secrets(text: str, client: OpenAI, secrets: Sequence[str]) -> str:
     # A placeholder key such as "x" is no secret, and blanking it would garble the text.
-    if len(client.api_key) >= 8:
-        text = text.replace(client.api_key, "[hidden]")
+    for secret in (s for s in map(str, (client.api_key, *secrets)) if len(s) >= 8):
+        text = text.replace(secret, "[hidden]")
     return re.sub(r"(?i)(bearer )[\w.~+/=-]{16,}", r"\1[hidden]", text)
 
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from .calls import attempt, prepare
 from .policy import Policy
 from .tools import AnyTool, Mode, by_name
-from .trace import Exchange, Item, Run, RunError
+from .trace import Call, Exchange, Item, Run, RunError
 
 FORMAT = "ptclab.run"
 VERSION = 1
@@ -21,9 +21,9 @@ VERSION = 1
 
 @dataclass
 class _Limits:
-    max_turns: float
-    max_calls: float
-    threads: float
+    max_turns: int | float
+    max_calls: int | float
+    threads: int | float
     tool_timeout: float
     retry_budget: float
 
@@ -58,6 +58,7 @@ def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> 
     saved = _Saved(
         **{name: getattr(run, name) for name in _RUN_FIELDS}, limits=limits, guards=guards
     )
+    saved.exchanges = [replace(e, calls=[_latest(run, c) for c in e.calls]) for e in run.exchanges]
     data = {"format": FORMAT, "version": VERSION} | TypeAdapter(_Saved).dump_python(saved)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Written aside first, so that a failure cannot damage an earlier file.
@@ -65,6 +66,14 @@ def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> 
         draft = Path(folder, target.name)
         draft.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
         draft.replace(target)
+
+
+def _latest(run: Run, call: Call) -> Call:
+    """A result that came after the run stopped must not be lost with this process."""
+    late = run.in_flight.get(call.call_id)
+    if call.status != "done" and late and late.done() and (output := late.result().output):
+        return replace(call, status="done", output=output, error=None)
+    return call
 
 
 def load(path: str | os.PathLike[str]) -> Run:
@@ -77,7 +86,7 @@ def load(path: str | os.PathLike[str]) -> Run:
         raise ValueError(f"{path} is not a run saved by ptclab.")
     if data.get("version") != VERSION:
         raise ValueError(
-            f"{path} has format version {data.get('version')}, not {VERSION}. Upgrade ptclab."
+            f"{path} has format version {data.get('version')!r}, not {VERSION}. Upgrade ptclab."
         )
     try:
         saved = TypeAdapter(_Saved).validate_python(data)
@@ -116,13 +125,15 @@ def replay(
     finished = [
         (n, c) for n, e in enumerate(run.exchanges, 1) for c in e.calls if c.status == "done"
     ]
+    # A result that was supplied by hand never came from a tool, and may stand for a declined write.
+    finished = [(request, call) for request, call in finished if call.decision != "supplied"]
     if not finished:
         raise ValueError("This run has no finished call, so replaying it would test nothing.")
     skipped = 0
     for number, (request, call) in enumerate(finished, 1):
         where = f"Request {request}, call {number}, {call.name}({call.arguments[:200]})"
         try:
-            job = prepare(run, replace(call), named)
+            job = prepare(run, replace(call), named, user)
         except RunError as error:
             raise Divergence(f"{where}: {error}") from None
         if job.tool.writes and not run_writes:

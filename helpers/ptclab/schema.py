@@ -20,8 +20,8 @@ _ON_THE_WIRE = {
 }
 
 
-def closed(root: Schema) -> Schema:
-    """Inline references, require every property and forbid all others, or raise TypeError."""
+def closed(root: Schema, require_all: bool = True) -> Schema:
+    """Inline references and forbid unlisted properties, or raise TypeError."""
 
     def close(node: Schema, inside: tuple[str, ...]) -> Schema:
         node = {k: v for k, v in node.items() if k not in ("$defs", "title", "discriminator")}
@@ -43,7 +43,8 @@ def closed(root: Schema) -> Schema:
                 raise TypeError(
                     "a dict's keys are not known in advance; use a model or a dataclass"
                 )
-            node |= {"required": list(node["properties"]), "additionalProperties": False}
+            required = list(node["properties"]) if require_all else node.get("required", [])
+            node |= {"required": required, "additionalProperties": False}
         return _map_children(node, lambda child: close(child, inside))
 
     return close(root, ())
@@ -56,6 +57,11 @@ def for_the_wire(node: Schema) -> Schema:
     if notes:
         kept["description"] = f"{node.get('description', '')} ({', '.join(notes)})".lstrip()
     return _map_children(kept, for_the_wire)
+
+
+def types_only(node: Schema) -> Schema:
+    kept = {key: value for key, value in node.items() if key in _ON_THE_WIRE or key == "format"}
+    return _map_children(kept, types_only)
 
 
 def size(node: Schema) -> tuple[int, int]:

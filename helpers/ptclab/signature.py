@@ -4,22 +4,26 @@ import inspect
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from textwrap import shorten
+from functools import partial
 from types import SimpleNamespace
-from typing import Annotated, Any, NotRequired, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, NoReturn, NotRequired, TypeVar, get_args, get_type_hints
 
-from jsonschema import Draft202012Validator, FormatChecker
-from jsonschema.exceptions import best_match
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
-from .schema import MAX_DEPTH, MAX_PROPERTIES, closed, for_the_wire, size
+from .schema import MAX_DEPTH, MAX_PROPERTIES, closed, for_the_wire, size, types_only
+from .validation import WithDecimals, checker, strict_json
 
-MAX_OUTPUT_CHARACTERS = 10_485_760
+
+class _FromTheApplication:
+    def __get_pydantic_json_schema__(self, *_: object) -> NoReturn:
+        # Reached only where the mark is nested, which would hand the user to the model.
+        raise TypeError("AppUser[...] must be the whole annotation of a parameter")
+
 
 _T = TypeVar("_T")
-_FROM_THE_APPLICATION = object()
+_FROM_THE_APPLICATION = _FromTheApplication()
 AppUser = Annotated[_T, _FROM_THE_APPLICATION]
 """`user: AppUser[str]` is filled from `run(user=...)`. The model neither sees nor sets it."""
 
@@ -27,12 +31,14 @@ AppUser = Annotated[_T, _FROM_THE_APPLICATION]
 class Signature:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._name = name
-        self._namespace = getattr(inspect.unwrap(function), "__globals__", {})
+        # What a partial has bound is the application's business, and may be a secret.
+        bound = function.keywords if isinstance(function, partial) else {}
+        self._namespace = getattr(innermost(function), "__globals__", {})
         self.user_parameters: list[str] = []
         signature = inspect.signature(function)
 
         fields: dict[str, Any] = {}
-        for parameter in signature.parameters.values():
+        for parameter in (p for p in signature.parameters.values() if p.name not in bound):
             with self._explaining(f"parameter {parameter.name!r}"):
                 if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                     raise TypeError("a model passes each argument under a name of its own")
@@ -48,40 +54,36 @@ class Signature:
                         f"Azure allows {MAX_PROPERTIES} properties and {MAX_DEPTH} levels"
                     )
         self._arguments = _adapter(fields)
-        self.parameters = for_the_wire(closed(self._arguments.json_schema()))
+        schema = self._arguments.json_schema(schema_generator=WithDecimals)
+        self.parameters = for_the_wire(closed(schema))
+        self._check_types = checker(types_only(closed(schema, require_all=False)), "arguments")
 
         with self._explaining("the return type"):
             self._result = TypeAdapter(self._resolve(signature.return_annotation))
-            result_schema = closed(self._result.json_schema(mode="serialization"))
-        self._validator = Draft202012Validator(
-            result_schema, format_checker=FormatChecker(["date"])
-        )
-        self.output_schema = for_the_wire(result_schema)
+            schema = closed(
+                self._result.json_schema(mode="serialization", schema_generator=WithDecimals)
+            )
+        self.output_schema = for_the_wire(schema)
+        self._check_result = checker(schema, "result")
 
     def parse(self, arguments: str) -> dict[str, Any]:
         """Turn a call's JSON into keyword arguments, or raise ValueError saying what is wrong."""
+        data = json.loads(arguments)
+        json.dumps(data, allow_nan=False)  # Python's parser lets NaN and 1e999 through
+        self._check_types(data)
         try:
-            parsed = self._arguments.validate_json(arguments, strict=True, extra="forbid")
+            return self._arguments.validate_json(arguments)
         except ValidationError as error:
-            problems = [
-                f"{'.'.join(map(str, problem['loc'])) or 'arguments'}: {problem['msg']}"
-                for problem in error.errors()[:5]
-            ]
-            raise ValueError("; ".join(problems)) from None
-        json.dumps(json.loads(arguments), allow_nan=False)  # pydantic lets NaN and 1e999 through
-        return parsed
+            problem = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
 
     def serialise(self, result: object) -> str:
         """Turn a result into strict JSON that fits the output schema, or raise ValueError."""
-        data = self._result.dump_python(result, mode="json", by_alias=True, warnings=False)
-        if problem := best_match(self._validator.iter_errors(data)):
-            where = problem.json_path.replace("$", "result", 1)
-            raise ValueError(f"{where}: {shorten(problem.message, 200)}")
-        output = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-        if len(output) > MAX_OUTPUT_CHARACTERS:
-            raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
-        output.encode()  # half of a surrogate pair could never be sent
-        return output
+        data = self._result.dump_python(
+            result, mode="json", by_alias=True, warnings=False, fallback=_from_numpy
+        )
+        self._check_result(data)
+        return strict_json(data)
 
     def _resolve(self, annotation: Any) -> Any:
         if annotation is inspect.Signature.empty:
@@ -96,6 +98,18 @@ class Signature:
         except (TypeError, NameError, PydanticUserError) as error:
             reason = str(error).split("\n")[0].split(". Set `arbitrary")[0]
             raise TypeError(f"Cannot make a tool of {self._name}: {part}: {reason}") from None
+
+
+def innermost(function: Any, stop: type | tuple[()] = ()) -> Any:
+    """Look through decorators and partials, as far as the plain function or a `stop`."""
+    function = inspect.unwrap(function, stop=lambda layer: isinstance(layer, stop))
+    return innermost(function.func, stop) if isinstance(function, partial) else function
+
+
+def _from_numpy(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"{type(value).__name__} is not JSON")
+    return value.tolist()
 
 
 def _with_default(annotation: Any, default: Any) -> Any:

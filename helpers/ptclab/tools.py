@@ -7,10 +7,9 @@ import inspect
 import re
 import threading
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import nullcontext
 from typing import Any, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
-from .signature import Signature
+from .signature import Signature, innermost
 
 Mode = Literal["plain", "parallel", "programmatic"]
 MODES: tuple[Mode, ...] = ("plain", "parallel", "programmatic")
@@ -49,7 +48,12 @@ class Tool(Generic[P, R]):
         if not self.allowed_callers or not set(self.allowed_callers) <= {"direct", "programmatic"}:
             raise TypeError(f"{self.name}: allowed_callers lists 'direct', 'programmatic' or both")
         self.signature = Signature(function, self.name)
-        self._one_at_a_time = threading.RLock() if writes else nullcontext()
+        inner = innermost(function, stop=Tool)
+        if isinstance(inner, Tool) and inner.writes and not writes:
+            raise TypeError(f"{self.name} wraps {inner.name}, which writes: pass writes=True again")
+        self.write_lock: threading.Lock = (
+            inner.write_lock if isinstance(inner, Tool) else threading.Lock()
+        )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -65,7 +69,12 @@ class Tool(Generic[P, R]):
         definition: dict[str, Any] = {
             "type": "function",
             "name": self.name,
-            "description": inspect.getdoc(self.function) or "",
+            "description": inspect.getdoc(
+                innermost(self.function)
+                if isinstance(self.function, functools.partial)
+                else self.function
+            )
+            or "",
             "parameters": self.signature.parameters,
             "strict": True,
         }
@@ -85,9 +94,8 @@ class Tool(Generic[P, R]):
     def invoke(self, arguments: dict[str, Any], user: object = None) -> object:
         """Run the function to its end on parsed arguments, awaiting it if it is `async`."""
         function: Callable[..., object] = self.function
-        with self._one_at_a_time:
-            result = function(**arguments, **dict.fromkeys(self.signature.user_parameters, user))
-            return _await(result) if inspect.iscoroutine(result) else result
+        result = function(**arguments, **dict.fromkeys(self.signature.user_parameters, user))
+        return _await(result) if inspect.iscoroutine(result) else result
 
 
 AnyTool = Tool[..., Any]
@@ -142,6 +150,12 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 
 
 def _await(coroutine: Coroutine[Any, Any, object]) -> object:
+    async def contained() -> object:
+        try:
+            return await coroutine
+        except SystemExit as leaving:  # it would stop the loop that every async tool needs
+            raise RuntimeError(f"it called sys.exit({leaving.code!r})") from leaving
+
     with _starting_the_loop:
         loop = _event_loop()
-    return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+    return asyncio.run_coroutine_threadsafe(contained(), loop).result()

@@ -211,6 +211,9 @@ class RunError(Exception):
         super().__init__(message)
         self.cause, self.run, self.call = cause, run, call
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunError, (self.cause, str(self), self.run, self.call)
+
 
 class RunInterrupted(KeyboardInterrupt):
     """An interrupt that carries its `run`. Like any interrupt, `except Exception` lets it pass."""

@@ -1,5 +1,6 @@
 """A plan: what a competent model would do for one kind of prompt."""
 
+import inspect
 import json
 import re
 from collections.abc import Callable, Generator
@@ -61,6 +62,18 @@ class Plan:
     prompt: str | re.Pattern[str]
     steps: str | Say | Callable[..., Script]
     needs: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.steps, str | Say):
+            return
+        if not inspect.isgeneratorfunction(self.steps):
+            raise TypeError("A plan's steps are JavaScript text, a Say or a generator function.")
+        try:
+            inspect.signature(self.steps).bind(**self._pattern.groupindex)
+        except TypeError as error:
+            raise TypeError(
+                f"A plan's function must take its prompt's parameters: {error}"
+            ) from None
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

@@ -33,6 +33,8 @@ class Simulator:
         habits: Collection[str] = (),
         requests_per_minute: int | None = None,
     ) -> None:
+        if isinstance(faults, str) or isinstance(habits, str):
+            raise TypeError("faults and habits are lists of names.")
         if unknown := set(habits) - set(HABITS):
             raise ValueError(f"Unknown habits {sorted(unknown)}. Choose from: {', '.join(HABITS)}.")
         if not all(isinstance(plan, Plan) for plan in plans):

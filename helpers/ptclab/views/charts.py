@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import AutoLocator, LogLocator, NullLocator
 
-from ..advice import basis
+from ..advice import basis, judged
 from .picture import MODE_COLOURS, MUTED, Picture
 from .text import clip
 from .widgets import Shown
@@ -27,7 +27,7 @@ _HEADINGS = {
 
 def scorecard(frame: pd.DataFrame) -> Shown:
     """Show the mean of each task and mode in `compare`'s frame, with the grade first."""
-    groups = frame.groupby(["task", "mode"], sort=False)
+    groups = judged(frame).groupby(["task", "mode"], sort=False)
     table = groups[list(_HEADINGS)].mean().map("{:,.0f}".format).rename(columns=_HEADINGS)
     table.insert(0, "right", groups["correct"].agg(lambda marks: f"{marks.sum()}/{len(marks)}"))
     table["seconds"] = groups["seconds"].mean().map("{:.1f}".format)
@@ -45,7 +45,7 @@ def bars(frame: pd.DataFrame) -> Picture:
     tasks, modes = list(frame["task"].unique()), list(frame["mode"].unique())
     figure, panels = _panels(1.7 + 0.25 * len(tasks) * (len(modes) + 1), frame)
     for axes, (measure, (_, scale)) in zip(panels, _MEASURES.items(), strict=True):
-        for (task, mode), rows in frame.groupby(["task", "mode"], sort=False):
+        for (task, mode), rows in judged(frame).groupby(["task", "mode"], sort=False):
             place = tasks.index(task) + (modes.index(mode) - (len(modes) - 1) / 2) / (
                 len(modes) + 1
             )
