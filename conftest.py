@@ -51,10 +51,6 @@ def _go_live(config):
     config.option.nbval, config.option.nbval_lax = False, True
 
 
-def pytest_ignore_collect(collection_path, config):
-    return True if config.option.live and collection_path == ROOT / "tests" else None
-
-
 def pytest_collection_modifyitems(config, items):
-    if config.option.live:  # even if a unit test was named on the command line
+    if config.option.live:  # the unit tests expect the offline settings
         items[:] = [item for item in items if item.path.suffix == ".ipynb"]

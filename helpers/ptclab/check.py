@@ -86,8 +86,7 @@ def check(*, azure: bool = False, credential: TokenCredential | None = None) -> 
     """Check the configured deployment or, with none and `azure` off, the installation."""
     passed: list[str] = []
     try:
-        if not hasattr(getattr(openai.types.responses, "response_output_item", None), "Program"):
-            raise _Found(Finding.SDK_TOO_OLD, f"openai {openai.__version__} has no program item.")
+        _require_a_recent_sdk()
         passed.append("The openai package knows programs")
         settings = _settings(azure)
         client, model = (
@@ -104,6 +103,14 @@ def check(*, azure: bool = False, credential: TokenCredential | None = None) -> 
         else "The deployment runs programs."
     )
     return Report(Finding.WORKING, tuple(passed), f"All working. {tested}")
+
+
+def _require_a_recent_sdk() -> None:
+    try:
+        from openai.types.responses.response_output_item import Program  # noqa: F401
+    except ImportError:
+        detail = f"openai {openai.__version__} has no program item."
+        raise _Found(Finding.SDK_TOO_OLD, detail) from None
 
 
 def _settings(required: bool) -> Settings | None:
