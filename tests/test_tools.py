@@ -328,3 +328,15 @@ def test_an_async_tool_that_exits_does_not_take_the_others_with_it():
     with pytest.raises(RunError, match=r"sys\.exit"):
         run_program("await tools.maybe({leave: true})", [maybe])
     assert run_program("text(await tools.maybe({leave: false}))", [maybe]).answer == "1"
+
+
+def test_the_limit_on_properties_counts_all_parameters_together():
+    half = type("Half", (BaseModel,), {"__annotations__": {f"f{n}": int for n in range(49)}})
+
+    def full(a: half, b: half) -> int: ...
+
+    def over(a: half, b: half, culprit: int) -> int: ...
+
+    assert tool(full).definition()["parameters"]["required"] == ["a", "b"]
+    with pytest.raises(TypeError, match="'culprit': Azure allows 100"):
+        tool(over)

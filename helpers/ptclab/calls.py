@@ -35,7 +35,7 @@ class Job:
 def answer_calls(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> None:
     """Give every call its output, or raise RunError. One malformed call keeps all from starting."""
     try:
-        check_budgets(run)
+        _admit(run, calls)
         jobs = [prepare(run, call, tools, run.policy.user) for call in calls]
         first_wave = max(call.wave for call in run.accepted[-1].calls) + 1
         for number, wave in enumerate(_waves(jobs, run.policy.threads), first_wave):
@@ -48,11 +48,6 @@ def answer_calls(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> None
             for job in wave:
                 if job.failure:
                     raise job.failure
-    except RunError as error:
-        if error.cause == "budget":
-            for call in calls:
-                call.decision = "budget"
-        raise
     finally:
         for call in calls:
             audit(call, tools.get(call.name))
@@ -106,6 +101,15 @@ def attempt(job: Job, user: object) -> Outcome:
         problem = problem.format(kind=type(error).__name__, error=error)
         return Outcome(time.perf_counter() - started, None, f"{job.tool.name} {problem}", error)
     return Outcome(time.perf_counter() - started, output)
+
+
+def _admit(run: Run, calls: list[Call]) -> None:
+    try:
+        check_budgets(run)
+    except RunError:
+        for call in calls:
+            call.decision = "budget"
+        raise
 
 
 def _waves(jobs: list[Job], threads: int) -> Iterator[list[Job]]:

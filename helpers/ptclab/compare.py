@@ -152,18 +152,20 @@ def _grade(task: Task, done: Run) -> dict[str, Any]:
 
 
 def _figures(done: Run, seconds: float, prices: Prices, timing: Timing) -> dict[str, Any]:
+    if done.simulated:
+        figures, seconds = "estimated", timing.seconds(Footprint.of(done))
+    elif done.requests:
+        figures = "measured"
+    else:
+        figures, seconds = "none", 0.0
     return vars(done.usage) | {
         "requests": done.requests,
         "model_turns": done.model_turns,
         "tool_calls": sum(call.status != "not run" for call in done.calls),
         "bytes_read": done.bytes_read,
-        "seconds": timing.seconds(Footprint.of(done))
-        if done.simulated
-        else seconds
-        if done.requests
-        else 0.0,
+        "seconds": seconds,
         "cost": prices.cost(done.usage),
-        "figures": "estimated" if done.simulated else "measured" if done.requests else "none",
+        "figures": figures,
         "prices": prices.label,
         "answer": done.answer or "",
     }

@@ -122,11 +122,13 @@ def replay(
     A writing tool only has its arguments checked, unless `run_writes` is set.
     """
     named = by_name(tools)
-    finished = [
-        (n, c) for n, e in enumerate(run.exchanges, 1) for c in e.calls if c.status == "done"
-    ]
     # A result that was supplied by hand never came from a tool, and may stand for a declined write.
-    finished = [(request, call) for request, call in finished if call.decision != "supplied"]
+    finished = [
+        (request, call)
+        for request, exchange in enumerate(run.exchanges, 1)
+        for call in exchange.calls
+        if call.status == "done" and call.decision != "supplied"
+    ]
     if not finished:
         raise ValueError("This run has no finished call, so replaying it would test nothing.")
     skipped = 0

@@ -38,6 +38,7 @@ class Signature:
         signature = inspect.signature(function)
 
         fields: dict[str, Any] = {}
+        properties = 0
         for parameter in (p for p in signature.parameters.values() if p.name not in bound):
             with self._explaining(f"parameter {parameter.name!r}"):
                 if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
@@ -47,9 +48,11 @@ class Signature:
                     self.user_parameters.append(parameter.name)
                     continue
                 fields[parameter.name] = _with_default(annotation, parameter.default)
-                # The schema is built after each parameter so that a refusal can name it.
-                count, depth = size(closed(_adapter(fields).json_schema()))
-                if count > MAX_PROPERTIES or depth > MAX_DEPTH:
+                # Each parameter's schema is built alone so that a refusal can name it.
+                alone = _adapter({parameter.name: fields[parameter.name]})
+                count, depth = size(closed(alone.json_schema()))
+                properties += count
+                if properties > MAX_PROPERTIES or depth > MAX_DEPTH:
                     raise TypeError(
                         f"Azure allows {MAX_PROPERTIES} properties and {MAX_DEPTH} levels"
                     )

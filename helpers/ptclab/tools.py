@@ -35,6 +35,8 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.name: str = name or getattr(function, "__name__", "")
+        documented = innermost(function) if isinstance(function, functools.partial) else function
+        self.description = inspect.getdoc(documented) or ""
         self.writes = writes
         self.idempotent = idempotent
         default_callers = ["direct"] if writes else ["programmatic"]
@@ -69,12 +71,7 @@ class Tool(Generic[P, R]):
         definition: dict[str, Any] = {
             "type": "function",
             "name": self.name,
-            "description": inspect.getdoc(
-                innermost(self.function)
-                if isinstance(self.function, functools.partial)
-                else self.function
-            )
-            or "",
+            "description": self.description,
             "parameters": self.signature.parameters,
             "strict": True,
         }
