@@ -3,16 +3,22 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from openai import APIStatusError, OpenAI
 
 Item = dict[str, Any]
 """A JSON object of the protocol: an input or output item, a tool's definition or a request."""
 
 PROGRAMS = {"type": "programmatic_tool_calling"}
 """The entry in `tools` that allows programs. As a `tool_choice`, it forces one."""
+
+ENCRYPTED_REASONING = "reasoning.encrypted_content"
+"""The entry in `include` without which a reasoning item that was not stored cannot be sent back."""
 
 SHORTEST_SECRET = 6  # anything shorter is a placeholder, and blanking it would garble the text
 
@@ -40,3 +46,49 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+class ExtraText(str):
+    """An option's value that we chose, marked so that it is still an extra after a trip through
+    code that takes it for the caller's, as `compare`'s cache key does through `run`."""
+
+
+Result = TypeVar("Result")
+
+_REFUSAL_STATUSES = (400, 422, 501)  # vLLM answers 501 to an option that it has not implemented
+_refused_extras: WeakKeyDictionary[OpenAI, dict[str, set[str]]] = WeakKeyDictionary()
+
+
+def send_with_extras(
+    send: Callable[[Item], Result], client: OpenAI, body: Item, extras: Item
+) -> Result:
+    """Return `send(body | extras)`, less any extra that the endpoint refuses.
+
+    `extras` are the options that we add unasked. Where an error names one, the request is sent
+    again without it. If that succeeds, it is left out from then on, for this client and model.
+    What `body` holds is the caller's, so a refusal of that is raised.
+    """
+    marked = {name: value for name, value in body.items() if isinstance(value, ExtraText)}
+    given = {name: value for name, value in body.items() if name not in marked}
+    refused = _refused_extras.setdefault(client, {}).setdefault(body["model"], set())
+    wanted = {name: value for name, value in (marked | extras).items() if name not in refused}
+    kept = dict(wanted)
+    while True:
+        try:
+            result = send(given | kept)
+        except APIStatusError as error:
+            named = [name for name, value in kept.items() if _refuses(error, name, value)]
+            if not named:
+                raise
+            del kept[named[0]]
+        else:
+            refused.update(wanted.keys() - kept.keys())
+            return result
+
+
+def _refuses(error: APIStatusError, name: str, value: object) -> bool:
+    """Whether the error names the option or an entry of it: "Encrypted content is not…"."""
+    entries = [entry.rpartition(".")[2] for entry in value] if isinstance(value, list) else []
+    terms = "|".join(re.escape(term).replace("_", "[_ ]") for term in [name, *entries])
+    is_named = re.search(rf"\b({terms})\b", str(error.body), re.IGNORECASE)
+    return error.status_code in _REFUSAL_STATUSES and bool(is_named)
