@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from cachetools import LRUCache, cached
 
+from ...common import PROGRAMS
+from ...common import Item as Item
 from .. import limits
 from ..locks import LOCK
-
-Item = dict[str, Any]
 
 
 class Conversation:
@@ -48,6 +47,10 @@ class Conversation:
     @property
     def wants_json(self) -> bool:
         return bool(self.answer_format["type"] != "text")
+
+    @property
+    def offers_programs(self) -> bool:
+        return self.offers(PROGRAMS["type"])
 
     def of(self, kind: str) -> list[Item]:
         return [item for item in self.history if item["type"] == kind]

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 from ..models.conversation import Conversation, Item, caller_id, text_of
 from ..models.model import Model
 from ..models.real.model import RealModel
+from ..tokens import NO_TOKENS, usage
 from . import rules, script_limits
 from .faults import ENDINGS, Fault, Schedule, raise_errors, with_faults
 from .items import identifier
 from .responder import Responder
 from .store import Store
-from .usage import NO_TOKENS, usage
 
 CREATED_AT = 1773662400  # the moment at which a program's clock stands
 

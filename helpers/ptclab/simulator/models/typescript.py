@@ -1,0 +1,59 @@
+"""JSON schemas as TypeScript types, the form in which a model reads a program's tools."""
+
+import json
+from typing import Any
+
+from ...common import Item
+
+
+def type_aliases(*schemas: Any) -> list[str]:
+    """Declare each type that these schemas refer to by name."""
+    named: Item = {}
+    for schema in schemas:
+        match schema:
+            case {"$defs": dict(definitions)} | {"definitions": dict(definitions)}:
+                named |= definitions
+    return [f"type {name} = {as_type(schema)};" for name, schema in named.items()]
+
+
+def as_type(schema: Any) -> str:
+    match schema:
+        case {"description": str(words), **rest} | {"format": str(words), **rest}:
+            return f"{as_type(rest)} /* {' '.join(words.split())} */"
+        case {"$ref": str(path)}:
+            return path.rpartition("/")[2]
+        case {"const": value}:
+            return json.dumps(value, ensure_ascii=False)
+        case {"enum": list(values)}:
+            return " | ".join(as_type({"const": value}) for value in values)
+        case {"anyOf": list(variants)} | {"oneOf": list(variants)}:
+            return " | ".join(map(as_type, variants))
+        case {"allOf": list(parts)}:
+            return " & ".join(map(as_type, parts))
+        case {"type": list(kinds)}:
+            single = dict.fromkeys(kind for kind in kinds if isinstance(kind, str))
+            # The fields and elements belong to the object or array, not to the null beside it.
+            return " | ".join(
+                as_type((schema if kind in ("object", "array") else {}) | {"type": kind})
+                for kind in single
+            )
+        case {"properties": dict(properties)}:
+            return _object(properties, schema.get("required"))
+        case {"prefixItems": list(elements)}:
+            return f"[{', '.join(map(as_type, elements))}]"
+        case {"type": "array"}:
+            return f"Array<{as_type(schema.get('items'))}>"
+        case {"type": "object"}:
+            return f"Record<string, {as_type(schema.get('additionalProperties'))}>"
+        case {"type": str(kind)}:
+            return "number" if kind == "integer" else kind
+    return "any"
+
+
+def _object(properties: Item, required: Any) -> str:
+    fields = []
+    for name, schema in properties.items():
+        key = name if name.isidentifier() else json.dumps(name, ensure_ascii=False)
+        optional = "" if isinstance(required, list) and name in required else "?"
+        fields.append(f"{key}{optional}: {as_type(schema)}")
+    return f"{{{', '.join(fields)}}}"
