@@ -95,6 +95,8 @@ def test_what_a_program_prints(code, printed):
         ("text(1);\n/* note\ntext(2);", "Missing */: a comment is never closed (line 2)"),
         ("text(1);\n}\ntext(2);", "Unexpected }: it matches no open bracket (line 2)"),
         ("if (true) {\n  text(1));\n}", "Unexpected ): it matches no open bracket (line 2)"),
+        ("text(`${JSON.stringify({ a: 1 })} (`);\nlet b = ;", "Unexpected token ';' (line 2)"),
+        ("text('a\\\nb', 4 / 2, /'/);\nlet b = ;", "Unexpected token ';' (line 3)"),
         ("text(1);\nconst a = 1 +", "Unexpected end of input (line 2)"),
     ],
 )  # fmt: skip

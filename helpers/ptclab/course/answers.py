@@ -13,6 +13,14 @@ const demand = await tools.get_demand({ sku });
 text({ available: inventory.available_units, requested: demand.requested_units });
 """
 
+# A model that makes these two calls itself makes them in one turn.
+COMPARE_AT_ONCE = """
+const [inventory, demand] = await Promise.all([
+  tools.get_inventory({ sku }), tools.get_demand({ sku }),
+]);
+text({ available: inventory.available_units, requested: demand.requested_units });
+"""
+
 AVAILABLE = """
 const stock = await Promise.all(skus.map(sku => tools.get_inventory({ sku })));
 text(stock.map(item => [item.sku, item.available_units]));
@@ -87,7 +95,8 @@ def compare_stock(skus: str) -> Script:
     yield Search("get_inventory", "get_demand")
     listed = ids_in(skus)
     if len(listed) == 1:
-        rows = [{"sku": listed[0], **(yield Program(COMPARE, sku=listed[0]))}]
+        one_by_one, together = (Program(code, sku=listed[0]) for code in (COMPARE, COMPARE_AT_ONCE))
+        rows = [{"sku": listed[0], **(yield one_by_one.or_directly(together))}]
     else:
         rows = yield Program(COMPARE_EACH, skus=listed)
     sentences = []

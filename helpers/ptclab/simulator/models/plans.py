@@ -21,6 +21,13 @@ class Program:
     def __init__(self, code: str, /, **constants: object) -> None:
         lines = [f"const {name} = {json.dumps(value)};" for name, value in constants.items()]
         self.code = "\n".join([*lines, (dedent(code) if code.startswith("\n") else code).strip()])
+        self.direct_code = self.code
+        """What the scripted model follows where it makes the calls itself."""
+
+    def or_directly(self, other: "Program") -> "Program":
+        """Follow `other` in place of this program wherever the model makes the calls itself."""
+        self.direct_code = other.code
+        return self
 
     @property
     def tool_names(self) -> set[str]:

@@ -1,13 +1,16 @@
 """Follow a plan from its top, using up the history, to find what the model does next."""
 
 import json
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
+from ...common import Item
+from .. import limits
 from ..errors import ServiceError
-from ..sandbox.runtime import RUNTIME
+from ..sandbox.runtime import RUNTIME, Call, Delivery
 from .conversation import Conversation, is_json
-from .direct.calls import MadeCalls, next_calls
 from .model import Action, FunctionCall, explain
 from .plans import DirectCall, Program, Say, Script, Search
 
@@ -107,16 +110,40 @@ class Reading:
         conversation = self.conversation
         careless = "ignores_programs" in self.habits
         names = conversation.loaded() if careless else conversation.callable_by("direct")
-        made = MadeCalls(self.direct_calls, conversation.outputs)
-        progress = RUNTIME.advance(step.code, names, made.outputs_for)
+        progress = RUNTIME.advance(step.direct_code, names, self._direct_outputs)
+        made = self._made(progress.calls)
         if progress.status == "paused":
-            ready = next_calls(step.code, names, progress.calls, made, conversation)
-            raise _Next(*(FunctionCall(*call) for call in ready))
+            waiting = [call for call, item in zip(progress.calls, made, strict=True) if not item]
+            singly = conversation.body.get("parallel_tool_calls") is False
+            raise _Next(*(FunctionCall(*call) for call in (waiting[:1] if singly else waiting)))
         if progress.status == "incomplete":
             reason = explain(progress.result, conversation, "direct")
             raise _Next(Say(f"I could not finish. {reason}", failed=True))
-        self.direct_calls = made.left_over(progress.calls)
+        used = {item["call_id"] for item in made if item}
+        self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]
         return progress.result
+
+    def _made(self, calls: Sequence[Call]) -> list[Item | None]:
+        """The history's item for each call, if it has one. The nth equal call gets the nth."""
+        unused: defaultdict[Call, deque[Item]] = defaultdict(deque)
+        for item in self.direct_calls:
+            unused[_canonical(item["name"], item["arguments"])].append(item)
+        equals = (unused[_canonical(*call)] for call in calls)
+        return [items.popleft() if items else None for items in equals]
+
+    def _direct_outputs(self, calls: Sequence[Call]) -> list[Delivery]:
+        outputs = []
+        for item in self._made(calls):
+            if item is None:
+                break
+            outputs.append(Delivery(self.conversation.outputs[item["call_id"]], parse=True))
+        return outputs
+
+
+@lru_cache(limits.CALLS)
+def _canonical(name: str, arguments: str) -> Call:
+    """A client may send arguments back with other spacing, or with their keys in another order."""
+    return name, Delivery(arguments, parse=True).as_json()
 
 
 def _send(script: Script, seen: object) -> Program | Search:

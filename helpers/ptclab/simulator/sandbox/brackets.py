@@ -3,12 +3,20 @@
 V8 parses a program inside a function, so its own message often blames that function's brackets.
 """
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
-from .parser import parse
+from pygments.lexer import inherit
+from pygments.lexers.javascript import JavascriptLexer
+from pygments.token import Error, Punctuation, String
 
 _CLOSER_OF = {"(": ")", "[": "]", "{": "}", "${": "}", "`": "`"}
+
+
+class _Lexer(JavascriptLexer):
+    # Pygments would end a template's `${` at the first `}`, even that of an object inside it.
+    tokens = {"interp-inside": [(r"\{", Punctuation, "#push"), inherit]}  # noqa: RUF012
 
 
 class _Mark(NamedTuple):
@@ -24,8 +32,6 @@ def unclosed(code: str) -> str | None:
     opened: list[_Mark] = []
     suspects: list[_Mark] = []
     for mark in marks:
-        if opened and opened[-1].text == "`" and mark.text not in ("`", "${"):
-            continue  # the parser has given up on this template, and takes its text for code
         if mark.text in ("'", '"'):
             return f"Missing {mark.text}: a string is not closed on its line (line {mark.line})"
         if mark.text == "/*":
@@ -60,18 +66,17 @@ def _missing(closer: str, counts: Counter[str]) -> int:
 
 
 def _marks(code: str) -> list[_Mark]:
-    """The brackets and backticks that count, and the start of a string or comment left open."""
-    source = code.encode(errors="replace")
-    marks, nodes = [], [parse(source.decode())]
-    while nodes:
-        node = nodes.pop()
-        is_whole_string = node.type == "string" and not node.has_error
-        if node.is_missing or is_whole_string or node.type in ("comment", "string_fragment"):
-            continue
-        nodes += reversed(node.children)
-        line = node.start_point.row + 1
-        if node.type in (*_CLOSER_OF, *_CLOSER_OF.values(), "'", '"'):
-            marks.append(_Mark(node.type, line))
-        elif source.startswith(b"/*", node.start_byte) and not node.children:
-            marks.append(_Mark("/*", line))
+    """The brackets and backticks that count, up to the start of any string or comment left open."""
+    marks, line = [], 1
+    for start, kind, text in _Lexer().get_tokens_unprocessed(code):
+        is_bracket = text in (*_CLOSER_OF, *_CLOSER_OF.values())
+        is_lone_quote = kind is Error and text in ("'", '"')
+        spans_lines = kind in (String.Single, String.Double) and re.search(r"(?<!\\)\n", text)
+        if is_bracket and (kind in (Punctuation, String.Interpol) or text == "`"):
+            marks.append(_Mark(text, line))
+        elif kind is Error and code.startswith("/*", start):
+            return [*marks, _Mark("/*", line)]
+        elif is_lone_quote or spans_lines:
+            return [*marks, _Mark(text[0], line)]
+        line += text.count("\n")
     return marks
