@@ -18,6 +18,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="run the notebooks on the configured model (may be billed), checking only asserts",
     )
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -58,3 +59,10 @@ def _go_live(config):
 def pytest_collection_modifyitems(config, items):
     if config.option.live:  # the unit tests expect the offline settings
         items[:] = [item for item in items if item.path.suffix == ".ipynb"]
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.option.no_skips and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nA test was skipped, which --no-skips does not allow.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
