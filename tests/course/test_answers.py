@@ -35,7 +35,7 @@ def ask_within(client, model, question, tools, functions, max_calls):
 """
 
 DIAGNOSED = [
-    ("1.2", "def ask(client, deployment, question):\n    response = client.responses.create(model=deployment, input=question, store=False)\n    assert response.status == 'completed'\n    return response.output_text", "An `assert` raises AssertionError"),
+    ("1.2", "def ask(client, deployment, question):\n    response = client.responses.create(model=deployment, input=question, store=False)\n    assert response.status == 'completed'\n    return response.output_text", "The task asks for RuntimeError"),
     ("3.1", ('reply = {"type"', 'reply = {**call, "type"'), "You copy the whole call"),
     ("3.1", ('"type": "function_call_output", ', ""), 'Each output needs "type"'),
     ("3.1", ("json.dumps", ""), "use json.dumps"),
@@ -124,7 +124,7 @@ def test_another_mistake_gets_evidence_and_no_guess(number, answer, words):
     marked = verdict(number, answer)
     assert not marked.passed
     assert words in marked.words
-    assert not [m for m in find_exercise(number).mistakes if m.diagnosis in marked.words]
+    assert not [m for m in find_exercise(number).wrong_answers if m.hint in marked.words]
 
 
 def test_the_evidence_is_in_the_terms_of_the_case():

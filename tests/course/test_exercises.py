@@ -13,8 +13,8 @@ from mutants import javascript_mutants, python_mutants
 
 from ptclab.course import exercises as package
 from ptclab.course.exercises import find_exercise, grade
-from ptclab.course.exercises.evidence import NotRaised, Raised
-from ptclab.course.exercises.trial import try_answer
+from ptclab.course.exercises.exercise import Returned
+from ptclab.course.exercises.trial import Raised, try_answer
 
 PRINTED = exercises()
 GRADED = {
@@ -51,7 +51,7 @@ def test_the_reference_solution_fails_none_of_its_own_cases(number):
         trial, told = try_answer(exercise, exercise.solution, case), exercise.describe(**case)
         assert not trial.stopped, told
         for fact in trial.facts.values():
-            assert not isinstance(fact, NotRaised), told
+            assert not isinstance(fact, Returned), told
             assert not re.search("refuses it|cannot be sent|program fails|run stops:", str(fact))
             if isinstance(fact, Raised):  # the task asks for it, or the case says that it comes
                 assert fact.kind in exercise.raises or fact.kind.__name__ in told, (fact, told)
@@ -60,12 +60,12 @@ def test_the_reference_solution_fails_none_of_its_own_cases(number):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", GRADED)
 def test_each_known_mistake_gets_its_own_diagnosis(number):
-    mistakes = find_exercise(number).mistakes
+    mistakes = find_exercise(number).wrong_answers
     assert mistakes
     for mistake in mistakes:
         verdict = grade(number, mistake.answer)
-        assert not verdict.passed, mistake.diagnosis
-        assert verdict.words.endswith(mistake.diagnosis), verdict
+        assert not verdict.passed, mistake.hint
+        assert verdict.words.endswith(mistake.hint), verdict
 
 
 def passes(printed, code):
@@ -79,7 +79,7 @@ def passes(printed, code):
 @pytest.mark.slow
 @pytest.mark.parametrize("number", PRINTED)
 def test_a_mutant_of_the_solution_fails_unless_it_is_listed_as_equivalent(number, monkeypatch):
-    monkeypatch.setattr(f"{package.__name__}.marking._diagnosis", lambda *_: "")  # to save time
+    monkeypatch.setattr(f"{package.__name__}.marking._hint", lambda *_: "")  # to save time
     printed = PRINTED[number]
     mutate = javascript_mutants if printed.is_javascript else python_mutants
     mutants = list(mutate(printed.solution))

@@ -14,8 +14,8 @@ from lessons import run_cell
 
 from ptclab import connect
 from ptclab.course import SHOP
-from ptclab.course.exercises import find_exercise, grade, watch
-from ptclab.course.exercises.exercise import Exercise, Mistake
+from ptclab.course.exercises import find_exercise, grade, trial
+from ptclab.course.exercises.exercise import Exercise
 from ptclab.course.exercises.marking import mark
 
 
@@ -23,7 +23,11 @@ def numbers(dice):
     return ({"values": [dice.randint(1, 9) for _ in range(size)]} for size in (3, 1, 2))
 
 
-ADDING = Exercise(sum, numbers, [Mistake("You take the largest.", max)])
+def total(values):
+    return sum(values)
+
+
+ADDING = Exercise(total, numbers, "You take the largest.\n sum ==> max")
 
 
 def attempt(source, **names):
@@ -39,8 +43,8 @@ def words(source, exercise=ADDING, **names):
 
 @pytest.fixture
 def short_limits(monkeypatch):
-    monkeypatch.setattr(watch, "CPU_SECONDS", 0.1)
-    monkeypatch.setattr(watch, "IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(trial, "CPU_SECONDS", 0.1)
+    monkeypatch.setattr(trial, "IDLE_SECONDS", 0.5)
 
 
 @pytest.fixture
@@ -163,11 +167,11 @@ def test_an_async_attempt_is_marked_inside_a_running_event_loop(short_limits, no
 
     async def as_in_jupyter(body):
         source = f"import asyncio\nasync def add(values):\n {body}"
-        return words(source, Exercise(solution, numbers, [], observe))
+        return words(source, Exercise(solution, numbers, "", observe))
 
     endless = "while True:\n  try: await asyncio.sleep(0.05)\n  except BaseException: pass"
     assert "never ends" in asyncio.run(as_in_jupyter(endless))
-    watch.CPU_SECONDS = watch.IDLE_SECONDS = 60
+    trial.CPU_SECONDS = trial.IDLE_SECONDS = 60
     assert asyncio.run(as_in_jupyter("return await asyncio.sleep(0, sum(values))")) == "correct."
 
 

@@ -1,23 +1,37 @@
-"""What an exercise is made of: a solution, cases, a way to try an answer, and known mistakes."""
+"""What an exercise is made of: a solution, cases, a way to observe an answer, and mistakes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import inspect
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass, field
 from functools import cached_property
+from pprint import pformat
 from random import Random
+from textwrap import indent
 from typing import Any, NamedTuple
 
-from .evidence import NotRaised, describe_arguments
+WIDTH = 88
+MAX_LINES = 24
+MAX_LINE_LENGTH = 240
 
 Case = dict[str, Any]
 Facts = dict[str, object]
 """What an answer did in one case, by name. The name "result" is for what it returned or raised."""
 
 
-class Mistake(NamedTuple):
-    """A wrong answer. Its diagnosis is shown to an attempt that matches it in every case."""
+@dataclass(frozen=True, repr=False)
+class Words:
+    """A fact that is told in words. `line` is the learner's line behind it, and is not compared."""
 
-    diagnosis: str
-    answer: object
+    text: str
+    line: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Returned(Words):
+    """An exception that an answer returned, in place of raising it."""
 
 
 def result_of(function: Callable[..., object], *arguments: object) -> Any:
@@ -26,26 +40,63 @@ def result_of(function: Callable[..., object], *arguments: object) -> Any:
         value = function(*arguments)
     except Exception as error:
         return error
-    return NotRaised(type(value)) if isinstance(value, BaseException) else value
+    return returned(value) if isinstance(value, BaseException) else value
 
 
-def listed(function: Callable[..., object], *arguments: object) -> object:
-    """Call a function whose task asks for several values, and take them in any sequence."""
-    values = function(*arguments)
+def returned(error: BaseException) -> Returned:
+    return Returned(f"returns {type(error).__name__}, without raising it")
+
+
+def listed(values: object) -> Any:
+    """Where a task asks for several values, take them in any sequence."""
     return list(values) if isinstance(values, tuple | Iterator) else values
 
 
-def call(answer: Callable[..., object], /, **case: object) -> Facts:
+def observe_result(answer: Callable[..., object], /, **case: object) -> Facts:
     return {"result": answer(*case.values())}
+
+
+def describe_arguments(**case: object) -> str:
+    return "\n".join(labelled(f"{name} = ", show(value)) for name, value in case.items())
+
+
+def show(value: Any) -> str:
+    if isinstance(value, Set):  # sorted, since a set's own order differs between kernels
+        return "{" + ", ".join(sorted(map(repr, value))) + "}" if value else "set()"
+    return shortened(pformat(value, width=WIDTH, compact=True, sort_dicts=False))
+
+
+def shortened(text: str, max_lines: int = MAX_LINES) -> str:
+    lines = text.splitlines()
+    kept = [
+        line if len(line) <= MAX_LINE_LENGTH else f"{line[:MAX_LINE_LENGTH]}…"
+        for line in lines[:max_lines]
+    ]
+    return "\n".join([*kept, "…"] if len(lines) > max_lines else kept)
+
+
+def labelled(label: str, text: str) -> str:
+    """Put a label before the text's first line, and align the other lines under that one."""
+    return label + indent(text, " " * len(label))[len(label) :]
+
+
+class Mistake(NamedTuple):
+    hint: str
+    answer: object
 
 
 @dataclass(frozen=True, eq=False)
 class Exercise:
-    solution: object
+    solution: Any
     """A function, a tool, or JavaScript as text."""
     generate: Callable[[Random], Iterable[Case]]
-    mistakes: Sequence[Mistake]
-    observe: Callable[..., Any] = call
+    mistakes: str
+    """Each mistake is a hint, and under it one or more edits of the solution: `old ==> new`.
+
+    An answer gets the hint if it behaves as the edited solution does in every case. Its code may
+    be quite different, so a hint says what the answer does, and never how it is written.
+    """
+    observe: Callable[..., Any] = observe_result
     """`observe(answer, **case)` returns Facts, which are equal for all right answers.
 
     It may be `async`, and it may change `SHOP`. An exception that it lets out is the "result".
@@ -54,9 +105,40 @@ class Exercise:
     """`describe(**case)` is the case as the learner sees it."""
     raises: tuple[type[Exception], ...] = ()
     """The exceptions that the task asks for. Any subclass and any message will do."""
+    helpers: Sequence[Callable[..., object]] = ()
+    """Functions that the solution calls, and that a mistake may edit too."""
+    stub_lines: int = 1
+    """The lines of code in the stub's body, of which the last raises NotImplementedError."""
 
     @cached_property
     def cases(self) -> list[Case]:
         """The same cases every time, without repeats, the shortest to read first."""
         by_description = {self.describe(**case): case for case in self.generate(Random(0))}
         return [by_description[words] for words in sorted(by_description, key=len)]
+
+    @cached_property
+    def wrong_answers(self) -> list[Mistake]:
+        if not isinstance(self.mistakes, str):
+            return self.mistakes
+        hints_and_edits = re.findall(r"(?s)(.+?)\n((?:[^\n]*==>[^\n]*\n)+)", self.mistakes + "\n")
+        return [
+            Mistake(" ".join(hint.split()), self._edited(edits.splitlines()))
+            for hint, edits in hints_and_edits
+        ]
+
+    def _edited(self, edits: list[str]) -> object:
+        if isinstance(self.solution, str):
+            return _apply(edits, self.solution)
+        functions = [inspect.unwrap(each) for each in (*self.helpers, self.solution)]
+        names = {key: value for each in functions for key, value in each.__globals__.items()}
+        exec(_apply(edits, "\n".join(map(inspect.getsource, functions))), names)
+        return names[functions[-1].__name__]
+
+
+def _apply(edits: list[str], source: str) -> str:
+    for edit in edits:
+        old, new = (side.strip() for side in edit.split("==>"))
+        if source.count(old) != 1:
+            raise ValueError(f"A mistake edits {old!r}, which must occur just once in:\n{source}")
+        source = source.replace(old, new)
+    return source

@@ -1,27 +1,21 @@
 """The exercises of lesson 1: the client."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from random import Random
 from urllib.parse import urlsplit
 
 from openai import OpenAI
 
-from ...loop.trace import Item
+from ...common import Item
 from ...simulator import Plan, Say
-from .evidence import Words
-from .exercise import Case, Exercise, Facts, Mistake, result_of
-from .observing import Witness
+from .exercise import Case, Exercise, Facts, Words, result_of
+from .observers import RecordingSimulator
 
+EXERCISES: dict[str, Exercise] = {}
 RESOURCES = ("shop", "test-2", "north", "openai-lab", "harbour-cafe")
 DOMAINS = ("openai.azure.com", "cognitiveservices.azure.com", "openai.azure.cn")
-PATHS = (
-    "",
-    "/",
-    "/openai",
-    "/openai/v1",
-    "/openai/v1/",
-    "/?api-version=preview",
+PATHS = ("", "/", "/openai", "/openai/v1", "/openai/v1/", "/?api-version=preview")
+LONG_PATHS = (
     "/openai/responses?api-version=2025-04-01-preview",
     "/models/chat/completions?api-version=2024-05-01-preview",
     "/openai/deployments/shop-assistant/chat/completions?api-version=2025-01-01-preview",
@@ -37,14 +31,31 @@ def base_url(pasted: str) -> str:
 
 def addresses(dice: Random) -> Iterator[Case]:
     for scheme in ("https://", "https://", "https://", "http://", "ftp://", ""):
-        for path in PATHS:
+        for path in PATHS + LONG_PATHS:
             yield {"pasted": f"{scheme}{dice.choice(RESOURCES)}.{dice.choice(DOMAINS)}{path}"}
     yield {"pasted": "http://shop.openai.azure.com/?from=https://portal.azure.com"}
 
 
-def keeps_the_path(pasted: str) -> str:
-    base_url(pasted)
-    return f"{pasted.split('?')[0].rstrip('/')}/openai/v1/"
+EXERCISES["1.1"] = Exercise(
+    base_url,
+    addresses,
+    raises=(ValueError,),
+    mistakes="""
+    You accept an address that is not https. Plain http would expose the key.
+        urlsplit(pasted) ==> urlsplit("https://" + pasted.split("://", 1)[-1])
+    You keep the path that was pasted. Keep only the host, and add the API's path.
+        {url.netloc} ==> {url.netloc}{url.path.rstrip('/')}
+    The address must end in a slash.
+        /v1/ ==> /v1
+    """,
+)
+
+
+def ask(client: OpenAI, deployment: str, question: str) -> str:
+    response = client.responses.create(model=deployment, input=question, store=False)
+    if response.status != "completed":
+        raise RuntimeError(f"The response is {response.status}.")
+    return response.output_text
 
 
 ENDINGS: dict[str, Item] = {
@@ -56,46 +67,30 @@ ENDINGS: dict[str, Item] = {
 }
 
 
-def ask(
-    client: OpenAI,
-    deployment: str,
-    question: str,
-    store: bool | None = False,
-    is_bad: Callable[[object], bool] = lambda status: status != "completed",
-    error: type[Exception] = RuntimeError,
-) -> str:
-    response = client.responses.create(model=deployment, input=question, store=store)
-    if is_bad(response.status):
-        raise error
-    return response.output_text
-
-
 def questions(dice: Random) -> Iterator[Case]:
     for number, status in enumerate(["completed", "completed", *ENDINGS, "incomplete", "failed"]):
         yield {
             "deployment": f"{dice.choice(RESOURCES)}-gpt",
             "question": f"What is in box {dice.randint(1, 99)}?",
-            "answer": f"{dice.randint(2, 99)} Kettles.",
+            "text": f"{dice.randint(2, 99)} Kettles.",
             "status": status,
             "reasons": number % 2 == 1,
         }
 
 
-def describe_question(
-    deployment: str, question: str, answer: str, status: str, reasons: bool
-) -> str:
+def describe_question(deployment: str, question: str, text: str, status: str, reasons: bool) -> str:
     return (
         f"deployment = {deployment!r}\nquestion = {question!r}\n"
-        f"The response has the text {answer!r}, and the status {status!r}."
+        f"The response has the text {text!r}, and the status {status!r}."
         + ("\nIts `output` has a `reasoning` item before the message." if reasons else "")
     )
 
 
 def observe_asking(
-    attempt: Callable[..., object],
+    answer: Callable[..., object],
     deployment: str,
     question: str,
-    answer: str,
+    text: str,
     status: str,
     reasons: bool,
 ) -> Facts:
@@ -104,64 +99,31 @@ def observe_asking(
         output = [*thoughts, *response["output"]]
         return response | {"output": output, "status": status} | ENDINGS[status]
 
-    service = Witness([Plan(question, Say(answer))], edit=as_described)
-    result = result_of(attempt, service.client, deployment, question)
+    service = RecordingSimulator([Plan(question, Say(text))], edit=as_described)
+    result = result_of(answer, service.client, deployment, question)
     if isinstance(result, Exception) and not service.bodies:
         return {"result": result}
     facts: Facts = {"result": result, "requests sent through `client`": len(service.bodies)}
     for body in service.bodies[:1]:
         facts["the request's `model`"] = body["model"]
-        stored = body.get("store") is not False
-        facts["the response is"] = Words("stored" if stored else "not stored")
+        facts["the response is"] = Words("not stored" if body.get("store") is False else "stored")
     return facts
 
 
-EXERCISES = {
-    "1.1": Exercise(
-        base_url,
-        addresses,
-        raises=(ValueError,),
-        mistakes=[
-            Mistake(
-                "You accept an address that is not https. Plain http would expose the key.",
-                lambda pasted: base_url("https://" + pasted.split("://", 1)[-1]),
-            ),
-            Mistake(
-                "You keep the path that was pasted. Keep only the host, and add the API's path.",
-                keeps_the_path,
-            ),
-            Mistake(
-                "The address must end in a slash.", lambda pasted: base_url(pasted).rstrip("/")
-            ),
-        ],
-    ),
-    "1.2": Exercise(
-        ask,
-        questions,
-        observe=observe_asking,
-        describe=describe_question,
-        raises=(RuntimeError,),
-        mistakes=[
-            Mistake(
-                "The service stores a response unless the request says store=False.",
-                partial(ask, store=None),
-            ),
-            Mistake(
-                "You return the text of a response that is not complete. Look at its `status`.",
-                partial(ask, is_bad=lambda status: False),
-            ),
-            Mistake(
-                'A response can end badly in several ways. Accept only the status "completed".',
-                partial(ask, is_bad=lambda status: status == "incomplete"),
-            ),
-            Mistake(
-                'You let some unfinished responses through. Accept only the status "completed".',
-                partial(ask, is_bad=lambda status: status in ("incomplete", "failed")),
-            ),
-            Mistake(
-                "An `assert` raises AssertionError. Use an `if` that raises RuntimeError.",
-                partial(ask, error=AssertionError),
-            ),
-        ],
-    ),
-}
+EXERCISES["1.2"] = Exercise(
+    ask,
+    questions,
+    observe=observe_asking,
+    describe=describe_question,
+    raises=(RuntimeError,),
+    mistakes="""
+    The service stores a response unless the request says store=False.
+        , store=False ==>
+    You return the text of a response that is not complete. Look at its `status`.
+        response.status != "completed" ==> False
+    A response can end badly in several ways. Accept only the status "completed".
+        != "completed" ==> == "incomplete"
+    You let some unfinished responses through. Accept only the status "completed".
+        != "completed" ==> in ("incomplete", "failed")
+    """,
+)

@@ -12,9 +12,8 @@ from ...loop.trace import Item
 from ...tools.record import AnyTool
 from ...tools.tool import tool
 from ..shop import SHOP
-from .evidence import Words
-from .exercise import Case, Exercise, Facts, Mistake
-from .observing import call_as_tool, sent_to_simulator
+from .exercise import Case, Exercise, Facts, Mistake, Words
+from .observers import call_as_tool, sent_to_simulator
 
 LEFT_OUT = Words("left out")
 NOTES = ("description", "title", "examples", "$schema", "$comment")

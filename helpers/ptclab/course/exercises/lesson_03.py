@@ -17,9 +17,16 @@ from ...tools.tool import tool
 from ...tools.toolset import definitions
 from ..offline import scripted
 from ..tools import get_demand, get_inventory
-from .evidence import Words, describe_arguments
-from .exercise import Case, Exercise, Facts, Mistake, listed, result_of
-from .observing import ACCEPTED, Witness, brief, is_list_of_dicts, parsed, post, sent_to_simulator
+from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, listed, result_of
+from .observers import (
+    ACCEPTED,
+    RecordingSimulator,
+    brief,
+    is_list_of_dicts,
+    parsed,
+    post,
+    sent_to_simulator,
+)
 
 Results = dict[str, object]
 Functions = Mapping[str, Callable[..., object]]
@@ -188,7 +195,7 @@ def describe_step(history: list[Item], items: list[Item], results: Results, tool
 def observe_next_input(
     attempt: NextInput, history: list[Item], items: list[Item], results: Results, tools: list[Item]
 ) -> Facts:
-    yours: Any = listed(attempt, *copy.deepcopy((history, items, results)))
+    yours: Any = listed(attempt(*copy.deepcopy((history, items, results))))
     if not is_list_of_dicts(yours):
         return {"result": yours}
     if (verdict := sent_to_simulator(input=yours, tools=tools)) != ACCEPTED:
@@ -319,7 +326,7 @@ def observe_loop(
     mode: Mode,
     habits: tuple[str, ...],
 ) -> Facts:
-    service, ran = Witness([basket(rounds)], habits), []
+    service, ran = RecordingSimulator([basket(rounds)], habits), []
 
     def price(sku: str) -> object:
         ran.append(f"get_price({sku!r})")

@@ -8,7 +8,7 @@ from typing import Any
 from ..shop import SHOP, TODAY
 from ..tools import SHOP_TOOLS
 from .exercise import Case, Exercise, Facts, Mistake
-from .observing import at_most, run_javascript
+from .observers import at_most, run_javascript
 
 Row = dict[str, Any]
 CITIES = ("Lyon", "Porto", "Graz", "Turin", "Bilbao", "Leipzig", "Gdansk", "Antwerp")

@@ -9,9 +9,8 @@ from random import Random
 
 from ...loop.trace import Item
 from ...tools.record import MODES
-from .evidence import describe_arguments
-from .exercise import Case, Exercise, Facts, Mistake, listed
-from .watch import stop
+from .exercise import Case, Exercise, Facts, Mistake, describe_arguments, listed
+from .trial import stop
 
 Functions = Mapping[str, Callable[..., object]]
 MOST_CALLS = 5  # the fewest threads that a ThreadPoolExecutor has by default
@@ -77,7 +76,7 @@ def observe_batch(attempt: Callable[..., object], calls: list[Item]) -> Facts:
         return function(*values, **named)
 
     functions = {each.__name__: partial(together, each) for each in (get_price, get_postage)}
-    result = listed(attempt, calls, functions)
+    result = listed(attempt(calls, functions))
     return {"result": result, "the number of calls that ran": len(started)}
 
 
@@ -93,7 +92,7 @@ def jobs(dice: Random) -> Iterator[Case]:
 
 
 def observe_traffic(attempt: Callable[..., object], rounds: list[int], mode: str) -> Facts:
-    pair = listed(attempt, rounds, mode)
+    pair = listed(attempt(rounds, mode))
     return {"result": tuple(pair) if isinstance(pair, list) else pair}
 
 

@@ -11,9 +11,8 @@ import pandas as pd
 from ...tools.record import MODES
 from ...tools.tool import tool
 from ..shop import SHOP, Shop
-from .evidence import describe_arguments
-from .exercise import Case, Exercise, Mistake
-from .observing import call_as_tool
+from .exercise import Case, Exercise, Mistake, describe_arguments
+from .observers import call_as_tool
 
 Costs = Callable[[pd.DataFrame], "pd.Series[float]"]
 
@@ -153,6 +152,7 @@ EXERCISES = {
     "6.3": Exercise(
         tool(find_best_seller),
         sku_lists,
+        stub_lines=2,
         observe=lambda attempt, skus: {"result": call_as_tool(attempt, skus=skus)},
         mistakes=[
             Mistake("Decorate the function with @tool.", find_best_seller),

@@ -8,9 +8,8 @@ from typing import Any
 
 from ...loop.trace import Item
 from ..tools import SHOP_TOOLS
-from .evidence import Words, describe_arguments
-from .exercise import Case, Exercise, Facts, Mistake, listed
-from .observing import ACCEPTED, is_list_of_dicts, sent_to_simulator
+from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, listed
+from .observers import ACCEPTED, is_list_of_dicts, sent_to_simulator
 
 PROGRAMS: Item = {"type": "programmatic_tool_calling"}
 SEARCH: Item = {"type": "tool_search"}
@@ -75,7 +74,7 @@ def describe_tool_list(entries: list[Item], keep: set[str]) -> str:
 
 def observe_deferring(attempt: Callable[..., object], entries: list[Item], keep: set[str]) -> Facts:
     given = copy.deepcopy(entries)
-    yours: Any = listed(attempt, given, keep)
+    yours: Any = listed(attempt(given, keep))
     if not is_list_of_dicts(yours):
         return {"result": yours}
     if (verdict := sent_to_simulator(input="Hello", tools=yours)) != ACCEPTED:

@@ -10,9 +10,8 @@ from typing import Literal
 from ...loop.policy import ProposedCall
 from ...tools.tool import tool
 from ..shop import SHOP, Shop
-from .evidence import Reader, Words
-from .exercise import Case, Exercise, Facts, Mistake, result_of
-from .observing import run_javascript
+from .exercise import Case, Exercise, Facts, Mistake, Words, result_of
+from .observers import run_javascript
 
 ORDERS = Shop().orders
 UNKNOWN_ORDER = "ord_9999"
@@ -21,7 +20,7 @@ Approve = Callable[[ProposedCall], object]
 
 def exactly(value: object) -> object:
     """Python holds that 1 == True and 0 == False, but `run` does not."""
-    plain = Reader().plain(value)
+    plain = value.item() if hasattr(value, "item") else value
     return Words(repr(plain)) if isinstance(plain, bool) else plain
 
 

@@ -19,10 +19,9 @@ from ...tools.tool import tool
 from ...tools.toolset import definitions
 from ..offline import scripted
 from ..tools import get_demand, get_inventory
-from .evidence import Words, describe_arguments
-from .exercise import Case, Exercise, Facts, Mistake, listed, result_of
-from .observing import Witness, brief, call_as_tool, is_list_of_dicts, sent_to_simulator
-from .watch import stop
+from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, listed, result_of
+from .observers import RecordingSimulator, brief, call_as_tool, is_list_of_dicts, sent_to_simulator
+from .trial import stop
 
 Bank = Callable[[int], str]
 Payment = tuple[str, int, type[Exception] | None]
@@ -163,7 +162,7 @@ def observe_persevering(
         return response | {"status": "incomplete", "output": []} if cut else response
 
     program = f"for (let n = 1; n <= {len(failures)}; n++) await tools.step({{ number: n }});"
-    service = Witness([Plan(STEPS_QUESTION, f"{program} text('Done.');")], edit=edit)
+    service = RecordingSimulator([Plan(STEPS_QUESTION, f"{program} text('Done.');")], edit=edit)
     result = result_of(attempt, service.client, "my-gpt", STEPS_QUESTION, [step])
     if isinstance(result, Run):
         result = Words("the finished run" if result.answer == "Done." else "an unfinished run")
@@ -237,7 +236,7 @@ def observe_collecting(attempt: Callable[..., object], events: list[Any], mode: 
         e.item.to_dict(mode="json") for e in events if e.type == "response.output_item.done"
     ]
     completed = events[-1].type == "response.completed"
-    yours: Any = listed(attempt, Events(events))
+    yours: Any = listed(attempt(Events(events)))
     if not is_list_of_dicts(yours):
         return {"result": yours}
     if not completed:

@@ -8,8 +8,7 @@ from random import Random
 import pandas as pd
 
 from ...comparison.grading import mentions
-from .evidence import Words, describe_arguments
-from .exercise import Case, Exercise, Facts, Mistake, result_of
+from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, result_of
 from .lesson_06 import WRONG_COSTS, Costs, always_right, comparisons, describe_frame
 
 Figures = dict[str, int]

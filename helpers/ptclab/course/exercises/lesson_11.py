@@ -9,7 +9,7 @@ from ...loop.trace import Item
 from ..clearer_tools import CLEARER_TOOLS
 from ..shop import SHOP
 from .exercise import Case, Exercise, Facts, Mistake
-from .observing import run_javascript
+from .observers import run_javascript
 
 BEST_SELLER = """
 const sales = await Promise.all(skus.map(sku => tools.get_sales({ sku, days: 120 })));

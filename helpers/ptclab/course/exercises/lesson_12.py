@@ -17,9 +17,8 @@ from ..async_client import async_client
 from ..offline import scripted
 from ..programs import fenced
 from ..shop import SHOP
-from .evidence import Words
-from .exercise import Case, Exercise, Facts, Mistake
-from .observing import is_list_of_dicts, parsed
+from .exercise import Case, Exercise, Facts, Mistake, Words
+from .observers import is_list_of_dicts, parsed
 
 Functions = Mapping[str, Callable[..., Awaitable[object]]]
 RUN_STOPS = Words("the run stops with an error")

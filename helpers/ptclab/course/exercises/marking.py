@@ -1,19 +1,20 @@
 """Compare an attempt with the solution, show the evidence, and name a mistake only if sure."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from textwrap import indent
 
-from .evidence import NotRaised, Raised, Words, labelled, shortened, show
-from .exercise import Exercise, Facts
-from .trial import Trial, try_answer
+from .exercise import Exercise, Facts, Returned, Words, labelled, shortened, show
+from .trial import Raised, Trial, try_answer
 
 NOTHING_RETURNED = (
-    "Your function returned nothing (None) in this case. Either it reached no `return`, or the "
-    "value after `return` was None."
+    "Your function returned nothing (None) in this case. That is what Python gives when a function "
+    "ends without returning a value."
 )
+UNFINISHED = "In this case your code still reaches the stub's `raise NotImplementedError`."
 EXCEPTION_RETURNED = "You return an exception. To raise one, write `raise` in place of `return`."
 MISSING_NAME = (
     "A name is missing. If an earlier cell defines or imports it, that cell has not run since the "
@@ -35,7 +36,7 @@ class Verdict:
 def mark(number: str, exercise: Exercise, attempt: object) -> Verdict:
     if problem := _wrong_kind(exercise, attempt):
         return Verdict(number, False, f"not yet. {problem}")
-    if isinstance(attempt, str) and not re.sub(r"//.*|/\*[\s\S]*?\*/", "", attempt).strip():
+    if _is_the_stub(exercise, attempt):
         return Verdict(number, False, "not attempted yet.")
 
     @cache
@@ -44,12 +45,10 @@ def mark(number: str, exercise: Exercise, attempt: object) -> Verdict:
 
     for position, case in enumerate(exercise.cases):
         expected, yours = _known(exercise, None, position), trial(position)
-        if position == 0 and _raised(yours.facts, NotImplementedError):
-            return Verdict(number, False, "not attempted yet.")
         if yours.stopped or yours.facts != expected:
             parts = [_evidence(exercise.describe(**case), expected, yours)]
             if not yours.stopped:
-                parts += [*_notes(expected, yours.facts), _diagnosis(exercise, trial, position)]
+                parts += [*_notes(expected, yours.facts), _hint(exercise, trial, position)]
             return Verdict(number, False, "not yet. " + "\n\n".join(filter(None, parts)))
     return Verdict(number, True, "correct.")
 
@@ -61,23 +60,34 @@ def _wrong_kind(exercise: Exercise, attempt: object) -> str:
     return "" if callable(attempt) else f"{given} Give it your function, without calling it."
 
 
+def _is_the_stub(exercise: Exercise, attempt: object) -> bool:
+    """Judge by the code, since half an answer can end as the stub does, even in every case."""
+    if isinstance(attempt, str):
+        return not re.sub(r"//.*|/\*[\s\S]*?\*/", "", attempt).strip()
+    if not inspect.isfunction(attempt):
+        return False
+    code = attempt.__code__
+    body = {line for _, _, line in code.co_lines()} - {None, code.co_firstlineno}
+    return "NotImplementedError" in code.co_names and len(body) <= exercise.stub_lines
+
+
 @cache
 def _known(exercise: Exercise, mistake: int | None, position: int) -> Facts:
     """What one of the known mistakes does in a case, or with None, what the solution does."""
-    answer = exercise.solution if mistake is None else exercise.mistakes[mistake].answer
+    answer = exercise.solution if mistake is None else exercise.wrong_answers[mistake].answer
     return try_answer(exercise, answer, exercise.cases[position], trusted=True).facts
 
 
-def _diagnosis(exercise: Exercise, trial: Callable[[int], Trial], failed: int) -> str:
+def _hint(exercise: Exercise, trial: Callable[[int], Trial], failed: int) -> str:
     # The failing case goes first, since it rules out most of the mistakes at once.
     positions = [failed, *range(len(exercise.cases))]
-    for number, mistake in enumerate(exercise.mistakes):
+    for number, mistake in enumerate(exercise.wrong_answers):
         if all(
             not trial(position).stopped
             and trial(position).facts == _known(exercise, number, position)
             for position in positions
         ):
-            return mistake.diagnosis
+            return mistake.hint
     return ""
 
 
@@ -104,9 +114,15 @@ def _side_by_side(expected: Facts, name: str, fact: object) -> list[str]:
 
 
 def _notes(expected: Facts, yours: Facts) -> list[str]:
+    if _raised(yours, NotImplementedError):
+        return [UNFINISHED]
     if _raised(yours, NameError):
         return [MISSING_NAME]
-    if any(isinstance(fact, NotRaised) for fact in yours.values()):
+    for name, fact in yours.items():
+        right = expected.get(name)
+        if isinstance(fact, Raised) and fact.kind is AssertionError and isinstance(right, Raised):
+            return [f"The task asks for {right.kind.__name__}, and you raise AssertionError."]
+    if any(isinstance(fact, Returned) for fact in yours.values()):
         return [EXCEPTION_RETURNED]
     if any(fact is None and expected.get(name, "") is not None for name, fact in yours.items()):
         return [NOTHING_RETURNED]

@@ -14,9 +14,8 @@ from ...tools.record import AnyTool, Tool
 from ..offline import scripted
 from ..plans import PLANS
 from ..programs import run_program
-from .evidence import Words, quote_line
-from .exercise import result_of
-from .watch import stop
+from .exercise import Words, result_of
+from .trial import quote_line, stop
 
 MAX_REQUESTS = 40
 MAX_REPEATS = 8
@@ -25,7 +24,7 @@ ACCEPTED = Words("something that the simulator accepts")
 REFUSED_ARGUMENTS = Words("the arguments are refused before the function runs")
 
 
-class Witness(Simulator):
+class RecordingSimulator(Simulator):
     """A simulator that keeps each request's body, and stops a loop that gets nowhere."""
 
     def __init__(
