@@ -1,12 +1,14 @@
 """Turn a run into money and, where it was scripted, into a range of money and seconds."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from math import ceil, inf
 from numbers import Real
-from typing import Self
+from typing import NamedTuple, Self
 
 from .loop.trace import Run, Usage
+from .simulator.service.usage import SMALLEST_CACHED_PROMPT
 
 CACHE_WRITE_MARKUP = 1.25
 CONTEXT_WINDOW = 272_000
@@ -17,6 +19,8 @@ PROGRAM_GROWTH = 2.5
 REASONING_FOR_A_PROGRAM = 250
 REASONING_PER_TOKEN_READ = 0.6
 MOST_REASONING_ON_RESULTS = 800
+SHORT_PROGRAM, LONG_PROGRAM = 135, 1_500
+"""The tokens that real models spent on a program in those runs, with its reasoning."""
 
 
 def _require_amount(name: str, value: object) -> None:
@@ -61,6 +65,43 @@ class Prices:
 
 
 EXAMPLE_PRICES = Prices(input=2.50, cached=0.25, output=15.00, label="example")
+
+
+class Step(NamedTuple):
+    """One model turn, in tokens."""
+
+    read: int
+    """What was new in its prompt, apart from the results of the turn before."""
+    wrote: int
+    returned: int
+    """What its calls or its program gave back."""
+    program: bool = False
+
+    def longer_by(self, tokens: int) -> Self:
+        return self._replace(wrote=self.wrote + tokens)
+
+
+def usage_of(steps: Iterable[Step], prefix: int, cached_prefix: int = 0) -> Usage:
+    """Add up a conversation. Each turn finds the prompt of the turn before it in the cache."""
+    usage, prompt, in_cache = Usage(), prefix, cached_prefix
+    for step in steps:
+        prompt += step.read
+        cached = in_cache if in_cache >= SMALLEST_CACHED_PROMPT else 0
+        usage.input_tokens += prompt
+        usage.cached_tokens += cached
+        usage.cache_write_tokens += prompt - cached if prompt >= SMALLEST_CACHED_PROMPT else 0
+        usage.output_tokens += step.wrote
+        in_cache = prompt
+        prompt += step.wrote + step.returned
+    return usage
+
+
+def cold_start_cost(prefix: int, prices: Prices) -> float:
+    """Return what a conversation pays extra when its prefix is not yet in the cache."""
+    if prefix < SMALLEST_CACHED_PROMPT:
+        return 0.0
+    written, found = Usage(prefix, cache_write_tokens=prefix), Usage(prefix, cached_tokens=prefix)
+    return prices.cost(written) - prices.cost(found)
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ from tqdm import tqdm
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[], object]]:
-    """Yield a function that moves the bar on by one."""
+def progress(total: int, label: str = "Comparing") -> Iterator[Callable[..., object]]:
+    """Yield a function that moves the bar on, by one unless it is given a number."""
     if not hasattr(get_ipython(), "kernel"):
-        with tqdm(total=total, desc="Comparing", leave=False, disable=None) as line:
+        with tqdm(total=total, desc=label, leave=False, disable=None) as line:
             yield line.update
         return
-    bar = IntProgress(max=total, description="Comparing")
+    bar = IntProgress(max=total, description=label)
     display(bar, exclude=["text/plain"])
     try:
-        yield lambda: setattr(bar, "value", bar.value + 1)
+        yield lambda steps=1: setattr(bar, "value", bar.value + steps)
     finally:
         bar.close()
