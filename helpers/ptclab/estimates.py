@@ -8,7 +8,7 @@ from numbers import Real
 from typing import NamedTuple, Self
 
 from .loop.trace import Run, Usage
-from .simulator.service.usage import SMALLEST_CACHED_PROMPT
+from .simulator.tokens import SMALLEST_CACHED_PROMPT
 
 CACHE_WRITE_MARKUP = 1.25
 CONTEXT_WINDOW = 272_000

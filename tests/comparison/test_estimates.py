@@ -4,7 +4,7 @@ from ptclab import Prices, Timing
 from ptclab.course.workload import break_even, footprint
 from ptclab.estimates import Footprint, estimate
 from ptclab.loop.trace import Usage
-from ptclab.simulator.service.usage import count
+from ptclab.simulator.tokens import count
 
 
 def test_each_kind_of_token_has_its_price():

@@ -16,9 +16,15 @@ def progress(total: int, label: str = "Comparing") -> Iterator[Callable[..., obj
         with tqdm(total=total, desc=label, leave=False, disable=None) as line:
             yield line.update
         return
-    bar = IntProgress(max=total, description=label)
+    bar, done = IntProgress(max=100, description=label), 0
+
+    def advance(steps: int = 1) -> None:
+        nonlocal done
+        done += steps
+        bar.value = 100 * done // max(total, 1)  # the browser is told only when this changes
+
     display(bar, exclude=["text/plain"])
     try:
-        yield lambda steps=1: setattr(bar, "value", bar.value + steps)
+        yield advance
     finally:
         bar.close()

@@ -14,14 +14,7 @@ from typing import Any, NamedTuple
 
 from ..common import Item
 from ..estimates import LONG_PROGRAM, SHORT_PROGRAM, Prices, Step, cold_start_cost, usage_of
-from ..simulator.service.usage import (
-    FUNCTIONS_PREAMBLE,
-    PER_ITEM,
-    PER_REQUEST,
-    PROGRAMS_PREAMBLE,
-    _declaration,
-    count,
-)
+from ..simulator.tokens import PER_ITEM, PROGRAMS_PREAMBLE, count, prefix_tokens
 
 CONVERSATION_COLUMNS = (
     "conversation",
@@ -48,6 +41,7 @@ CONVERSATION_COLUMNS = (
     "rates",
 )
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*")  # an id, a date or an address is one word
+_PER_FIELD = 3  # the tokens of a printed value's name and punctuation
 
 
 @dataclass(frozen=True)
@@ -123,9 +117,8 @@ class Transcript:
     @cached_property
     def prefix(self) -> int:
         """The tokens that every conversation of this agent starts with."""
-        declared = sum(count(_declaration(tool)) for tool in self.tools)
-        preamble = PER_REQUEST + (FUNCTIONS_PREAMBLE if self.tools else 0)
-        return preamble + count(self.instructions) + declared
+        tools = [{"type": "function"} | tool for tool in self.tools]
+        return prefix_tokens({"instructions": self.instructions, "tools": tools})
 
     @cached_property
     def stretches(self) -> list[Stretch]:
@@ -166,8 +159,8 @@ class Transcript:
         used_later: set[str] = set()
         for stretch in reversed(self.stretches):
             if len(reads := stretch.reads) > 1:
-                printed = (" ".join(sorted(call.result_words & used_later)) for call in reads)
-                returned = PER_ITEM + sum(map(count, printed))
+                printed = [word for call in reads for word in call.result_words & used_later]
+                returned = PER_ITEM + count(" ".join(sorted(printed))) + _PER_FIELD * len(printed)
                 backwards += stretch.remade(Step(0, 0, returned, program=True))
             else:
                 backwards += [turn.step for turn in stretch.turns]
