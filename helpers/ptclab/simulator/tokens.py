@@ -71,7 +71,7 @@ def prefix_tokens(body: Item) -> int:
         tokens += count(_listing(group))
     for tool in request.functions.values():
         if not tool.get("defer_loading"):
-            tokens += count(_declaration(tool))
+            tokens += count(declaration(tool))
         elif "namespace" not in tool:  # a group hides even the names of its deferred functions
             tokens += count(_listing(tool))
     if schema := request.answer_format.get("schema"):
@@ -97,7 +97,7 @@ def item_tokens(item: Item) -> int:
         case "tool_search_call":
             text = json.dumps(item["arguments"])
         case "tool_search_output":
-            text = "\n".join(map(_declaration, functions_in(item["tools"])))
+            text = "\n".join(map(declaration, functions_in(item["tools"])))
         case _:
             text = text_of(item["content"])
     return PER_ITEM + count(text)
@@ -152,7 +152,8 @@ def _listing(entry: Item) -> str:
     return f"{entry['name']}: {entry.get('description') or ''}"
 
 
-def _declaration(tool: Item) -> str:
+def declaration(tool: Item) -> str:
+    """A function's definition, as the model is taken to read it."""
     takes = tool.get("parameters")
     returns = tool.get("output_schema") if "programmatic" in allowed_callers(tool) else None
     signature = f"type {tool['name']} = (_: {as_type(takes)}) => {as_type(returns)};"

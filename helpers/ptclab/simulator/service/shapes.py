@@ -140,7 +140,8 @@ class Message(Replayed, total=False):
     phase: Literal["commentary", "final_answer"] | None
 
 
-class Reasoning(Closed, total=False):
+@with_config(ConfigDict(strict=True, extra="allow"))  # an endpoint may add its own, as a signature
+class Reasoning(TypedDict, total=False):
     type: Required[Literal["reasoning"]]
     id: Required[str]
     summary: Required[list[Item]]
