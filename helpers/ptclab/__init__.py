@@ -4,6 +4,7 @@ from .comparison.advice import recommend
 from .comparison.compare import compare
 from .comparison.exact import equals
 from .comparison.grading import mentions
+from .comparison.screen import screen
 from .comparison.task import Task
 from .connect import connect
 from .connection.names import SettingsError
@@ -42,5 +43,6 @@ __all__ = [
     "resume",
     "run",
     "save",
+    "screen",
     "tool",
 ]

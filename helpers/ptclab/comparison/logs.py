@@ -1,0 +1,279 @@
+"""Read an agent's log, in any of three forms, into the events of each conversation."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from io import TextIOWrapper
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO, TypeGuard, get_args
+
+from openai.types.responses import ResponseOutputItem
+from pydantic import BaseModel
+
+from ..common import Item
+from .progress import progress
+
+MAX_BYTES = 4_000_000_000
+MAX_RECORDS = 1_000_000
+TOO_LARGE = (
+    f"The log is over the limit of {MAX_BYTES / 1e9:g} GB or {MAX_RECORDS:,} records. "
+    "Screen a sample: a few thousand whole conversations are plenty."
+)
+RECORD_FORM = (
+    'A record is a list of messages, or an object with that list as "messages" or "input". '
+    "Lesson 13 shows how to take the messages out of an export."
+)
+MESSAGE_FORM = (
+    'A message has the form of Chat Completions, {"role", "content", "tool_calls"}, of a '
+    'Responses item, {"type": "function_call", "call_id", "name", "arguments"}, or of '
+    'OpenTelemetry, {"role", "parts"}.'
+)
+# A log names these, but does not say how many tokens they took.
+UNPRICED_PARTS = (
+    *("image_url", "input_image", "input_audio", "file", "input_file", "blob", "uri"),
+    *("reasoning", "server_tool_call", "server_tool_call_response"),
+)
+RESPONSES_ITEMS = [
+    get_args(item.model_fields["type"].annotation)[0]
+    for item in get_args(get_args(ResponseOutputItem)[0])
+]
+CHUNK = 1 << 20  # characters
+BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff]*")  # joined files have a byte order mark inside
+
+
+class Event(NamedTuple):
+    """One thing that was said or done, in whichever form it was logged."""
+
+    kind: str
+    """One of system, user, assistant, call, result and unpriced."""
+    text: str = ""
+    name: str = ""
+    call_id: str = ""
+
+    @property
+    def by_model(self) -> bool:
+        return self.kind in ("assistant", "call")
+
+
+@dataclass
+class Record:
+    number: int
+    place: str
+    events: list[Event]
+    tools: list[Item]
+
+
+def read_conversations(logs: str | PathLike[str] | Iterable[Any]) -> list[Record]:
+    """Return the longest record of each conversation, in the order of the log."""
+    if isinstance(logs, str | PathLike):
+        values = _values_in_file(Path(logs).expanduser())
+    elif isinstance(logs, Sized) and len(logs) > MAX_RECORDS:
+        raise ValueError(TOO_LARGE)
+    else:
+        values = (("", value) for value in ([logs] if isinstance(logs, dict) else logs))
+    conversations = _merged(_record(number, *each) for number, each in enumerate(values, 1))
+    if not conversations:
+        raise ValueError(f"The log is empty. {RECORD_FORM}")
+    return conversations
+
+
+def _values_in_file(path: Path) -> Iterator[tuple[str, Any]]:
+    """Yield the line and the value of each record in a JSON or JSON Lines file."""
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise ValueError(TOO_LARGE)
+    with path.open("rb") as raw, progress(size, "Reading") as advance:
+        file = TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors="replace")
+        # A list of messages is one record. Any other list that opens the file holds the records.
+        _, first = next(_json_values(file, enter_list=True), ("", None))
+        file.seek(0)
+        shown = 0
+        for each in _json_values(file, not (isinstance(first, dict) and "role" in first)):
+            yield each
+            advance(raw.tell() - shown)
+            shown = raw.tell()
+
+
+def _json_values(file: TextIO, enter_list: bool) -> Iterator[tuple[str, Any]]:
+    """Decode one value at a time, so that a large file is never in memory whole."""
+    text = file.read(CHUNK)
+    if enter_list and text.lstrip().startswith("["):
+        text = text.replace("[", " ", 1)
+    decoder, done, line = json.JSONDecoder(), 0, 1
+    while True:
+        start = gap.end() if (gap := BETWEEN_RECORDS.match(text, done)) else done
+        line += text.count("\n", done, start)
+        try:
+            value, done = decoder.raw_decode(text, start)
+        except RecursionError:
+            raise ValueError(f"The record in line {line} is nested too deeply to read.") from None
+        except json.JSONDecodeError as error:
+            # A fault in the last line that was read may only be where the chunk ends.
+            if "\n" not in text[error.pos :] and (more := file.read(CHUNK + len(text) - start)):
+                text, done = text[start:] + more, 0
+                continue
+            if start == len(text):
+                return
+            fault_line = line + text.count("\n", start, error.pos)
+            raise ValueError(
+                f"The record that starts in line {line} is not JSON ({error.msg}: line "
+                f"{fault_line}). A log is a JSON list of records, or has a record in each line."
+            ) from None
+        yield f"line {line}", value
+        line += text.count("\n", start, done)
+
+
+def _record(number: int, line: str, value: Any) -> Record:
+    if number > MAX_RECORDS:
+        raise ValueError(TOO_LARGE)
+    place = f"Record {number}, in {line}," if line else f"Record {number}"
+    try:
+        return Record(number, place, *_events_and_tools(_parsed(value)))
+    except ValueError as error:
+        raise ValueError(f"{place} {error}") from None
+
+
+def _events_and_tools(record: Any) -> tuple[list[Event], list[Item]]:
+    if not isinstance(record, dict):
+        record = {"messages": record}
+    if record.get("previous_response_id"):
+        raise ValueError(
+            "has a previous_response_id in place of its history. Join the items of such "
+            "requests and their responses, in order, into one record."
+        )
+    messages = _parsed(record.get("messages") or record.get("input"))
+    if isinstance(messages, str) and messages == record.get("input"):
+        messages = [{"role": "user", "content": messages}]
+    if not (messages and isinstance(messages, list | tuple)):
+        raise ValueError(f"has no messages. {RECORD_FORM}")
+    if isinstance(output := _parsed(record.get("output")), list):
+        messages = [*messages, *output]
+    tools = _definitions(_text(record.get("tools") or record.get("functions") or []))
+
+    events = list(_content_events("system", _parsed(record.get("instructions"))))
+    for position, message in enumerate(messages, 1):
+        try:
+            events += _message_events(_parsed(message))
+        except ValueError as error:
+            raise ValueError(f"cannot be read: its message {position} {error}") from None
+    return events, tools
+
+
+@lru_cache(maxsize=256)  # so that the records of one agent share one copy
+def _definitions(text: str) -> list[Item]:
+    """Return the functions, flat as in a Responses request."""
+    tools = _parsed(text)
+    if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
+        raise ValueError('has "tools" that are not a list of definitions.')
+    entries = [entry for tool in tools for entry in tool.get("tools") or [tool]]  # a namespace's
+    functions = [entry.get("function") or entry for entry in entries if isinstance(entry, dict)]
+    return [each for each in functions if _has_name(each)]
+
+
+def _message_events(message: Any) -> Iterator[Event]:
+    if not isinstance(message, dict):
+        raise ValueError(f"is not an object. {MESSAGE_FORM}")
+    role, kind = message.get("role"), message.get("type")
+    if role in ("system", "developer", "user", "assistant"):
+        speaker = "system" if role == "developer" else role
+        content = message.get("parts") or message.get("content") or message.get("refusal")
+        yield from _content_events(speaker, content)
+        calls = _parsed(message.get("tool_calls") or message.get("function_call") or [])
+        yield from map(_call, calls if isinstance(calls, list) else [calls])
+    elif role in ("tool", "function") and message.get("parts"):
+        yield from _content_events("result", message["parts"])
+    elif role in ("tool", "function"):
+        yield _result(message.get("content"), message.get("tool_call_id"))
+    elif kind in ("function_call", "custom_tool_call"):
+        yield _call(message)
+    elif kind in ("function_call_output", "custom_tool_call_output"):
+        yield _result(message.get("output"), message.get("call_id"))
+    elif kind == "program":
+        raise ValueError("is a program. Screening needs a log of an agent that calls directly.")
+    elif kind in RESPONSES_ITEMS and kind != "message":
+        yield Event("unpriced", name=str(kind))
+    else:
+        raise ValueError(f"has the role {role!r:.40} and the type {kind!r:.40}. {MESSAGE_FORM}")
+
+
+def _content_events(speaker: str, content: Any) -> Iterator[Event]:
+    for part in content if isinstance(content, list) else [content]:
+        kind = part.get("type") if isinstance(part, dict) else "text"
+        if kind in ("text", "input_text", "output_text", "refusal"):
+            if isinstance(part, dict):
+                part = part.get("text") or part.get("content") or part.get("refusal")
+            if part:
+                yield Event(speaker, _text(part))
+        elif kind == "tool_call":
+            yield _call(part)
+        elif kind == "tool_call_response":
+            yield _result(part.get("response", part.get("result")), part.get("id"))
+        elif kind in UNPRICED_PARTS:
+            yield Event("unpriced", name=kind)
+        else:
+            raise ValueError(f"has a part of the type {kind!r:.40}. {MESSAGE_FORM}")
+
+
+def _call(call: Any) -> Event:
+    function = isinstance(call, dict) and (call.get("function") or call.get("custom") or call)
+    if not _has_name(function):
+        raise ValueError(f"has a call with no name. {MESSAGE_FORM}")
+    arguments = _text(function.get("arguments") or function.get("input") or {})
+    return Event("call", arguments, function["name"], str(call.get("call_id") or call.get("id")))
+
+
+def _has_name(function: object) -> TypeGuard[Item]:
+    return isinstance(function, dict) and isinstance(function.get("name"), str)
+
+
+def _result(content: Any, call_id: object) -> Event:
+    # A result is the tool's own data, unless it reads as a list of parts.
+    if isinstance(content, list) and content and all(isinstance(p, dict) for p in content):
+        with suppress(ValueError):
+            content = "".join(event.text for event in _content_events("result", content))
+    return Event("result", _text(content), call_id=str(call_id))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+
+
+def _parsed(value: Any) -> Any:
+    """Exports keep lists and objects as JSON text, and the SDK keeps them as models."""
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value.model_dump() if isinstance(value, BaseModel) else value
+
+
+def _merged(records: Iterable[Record]) -> list[Record]:
+    """Leave out each record that is the start of a longer one, wherever in the log that is."""
+    starts: set[int] = set()
+    whole: dict[int, list[Record]] = {}
+    for record in records:
+        history = 0  # a hash of the events so far
+        for event in _identity(record.events):
+            starts.add(history)
+            whole.pop(history, None)
+            history = hash((history, event))
+        if history not in starts:
+            whole.setdefault(history, []).append(record)
+    return sorted((each for same in whole.values() for each in same), key=lambda r: r.number)
+
+
+def _identity(events: Sequence[Event]) -> Iterator[object]:
+    """Yield what every later request of a conversation repeats exactly.
+
+    Instructions may hold the time, and frameworks rewrite a call's id and the spacing of its
+    arguments when they send it back.
+    """
+    for event in events:
+        if event.kind == "call":
+            yield event.name
+        elif event.kind not in ("system", "unpriced"):
+            yield event

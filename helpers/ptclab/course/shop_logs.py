@@ -1,0 +1,98 @@
+"""A log of the shop's assistant, in the form of Chat Completions. It is scripted, not a model's."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from random import Random
+from typing import Any
+
+from ..common import Item
+from .shop import SHOP, TODAY
+from .tools import get_demand, get_inventory, get_sales, get_shipment, list_orders
+
+INSTRUCTIONS = (
+    "You help the staff of a shop that sells kitchen goods. Look up stock, sales and orders with "
+    "the tools, and never guess a figure. Cancel an order only after the user has confirmed it."
+)
+READS = (get_inventory, get_demand, get_sales, get_shipment, list_orders)
+CANCEL_ORDER = {
+    "name": "cancel_order",
+    "description": "Cancel an order that has not been delivered.",
+    "parameters": {"type": "object", "properties": {"order_id": {"type": "string"}}},
+}
+
+
+def shop_logs(conversations: int = 200) -> Iterator[Item]:
+    """Yield a record for each scripted conversation. The script makes one call a turn."""
+    dice = Random(13)
+    functions = [{key: getattr(read, key) for key in CANCEL_ORDER} for read in READS]
+    tools = [{"type": "function", "function": each} for each in (*functions, CANCEL_ORDER)]
+    scripts = (_late_orders, _best_seller, _stock, _tracking, _cancellation)
+    for number in range(conversations):
+        script = dice.choices(scripts, weights=(3, 2, 5, 8, 2))[0] if number else _late_orders
+        messages = [{"role": "system", "content": INSTRUCTIONS}]
+        script(_Conversation(messages, number), dice)
+        yield {"scripted": True, "messages": messages, "tools": tools}
+
+
+class _Conversation:
+    def __init__(self, messages: list[Item], number: int) -> None:
+        self.messages, self.number = messages, number
+
+    def say(self, role: str, text: str) -> None:
+        self.messages.append({"role": role, "content": text})
+
+    def log_call(self, name: str, arguments: Item, result: Item) -> None:
+        call_id = f"call_{self.number}_{len(self.messages)}"
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"id": call_id, "type": "function", "function": function}
+        content = json.dumps(result, default=str)
+        self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
+        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
+
+    def call(self, read: Any, **arguments: str) -> Any:
+        result = read(**arguments)
+        self.log_call(read.name, arguments, asdict(result))
+        return result
+
+
+def _late_orders(chat: _Conversation, dice: Random) -> None:
+    customer_id = dice.choice(list(SHOP.customers))
+    chat.say("user", f"Where are the late orders of {customer_id}?")
+    orders = chat.call(list_orders, customer_id=customer_id).orders
+    late = [order.order_id for order in orders if order.due < TODAY and not order.delivered]
+    places = [f"{each} is in {chat.call(get_shipment, order_id=each).city}" for each in late]
+    chat.say("assistant", f"{', '.join(places) or 'None is late'}.")
+
+
+def _best_seller(chat: _Conversation, dice: Random) -> None:
+    skus = dice.sample(list(SHOP.products), dice.randint(2, 8))
+    chat.say("user", f"Which has sold the most, of {', '.join(skus)}?")
+    sold = {sku: sum(day.units for day in chat.call(get_sales, sku=sku).days) for sku in skus}
+    best = max(skus, key=lambda sku: sold[sku])
+    chat.say("assistant", f"{best}, with {sold[best]} units.")
+
+
+def _stock(chat: _Conversation, dice: Random) -> None:
+    sku = dice.choice(list(SHOP.products))
+    chat.say("user", f"Do we have enough of {sku}?")
+    available = chat.call(get_inventory, sku=sku).available_units
+    requested = chat.call(get_demand, sku=sku).requested_units
+    enough = "Yes" if available >= requested else "No"
+    chat.say("assistant", f"{enough}: {available} units are available and {requested} requested.")
+
+
+def _tracking(chat: _Conversation, dice: Random) -> None:
+    order_id = dice.choice(list(SHOP.orders))
+    chat.say("user", f"Where is {order_id}?")
+    chat.say("assistant", f"It was last seen in {chat.call(get_shipment, order_id=order_id).city}.")
+
+
+def _cancellation(chat: _Conversation, dice: Random) -> None:
+    order_id = dice.choice([key for key, order in SHOP.orders.items() if not order["delivered"]])
+    chat.say("user", f"Cancel {order_id}.")
+    city = chat.call(get_shipment, order_id=order_id).city
+    chat.say("assistant", f"It has already reached {city}. Shall I cancel it anyway?")
+    chat.say("user", "Yes.")
+    chat.log_call("cancel_order", {"order_id": order_id}, {"cancelled": True})
+    chat.say("assistant", f"{order_id} is cancelled.")
