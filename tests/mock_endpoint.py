@@ -80,7 +80,7 @@ def serve():
 @pytest.fixture
 def endpoint(unset, serve, monkeypatch):
     """Start a server, point the settings of one kind at it, and return the requests that it gets."""
-    from ptclab.connection.names import AZURE, OTHER
+    from ptclab.connection.variables import AZURE, OTHER
 
     def start(respond, *, azure=False, key="a-made-up-key", path="", runtime=""):
         server, names = serve(respond), AZURE if azure else OTHER

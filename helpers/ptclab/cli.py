@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .check import check
-from .connection.choice import choose
 from .connection.client import real_model
-from .connection.names import SettingsError
+from .connection.settings import choose
+from .connection.variables import SettingsError
 from .course.copying import copy_lessons
 from .course.plans import PLANS
 from .course.plans_file import PlansFileError, load_plans

@@ -8,8 +8,8 @@ from mock_endpoint import model
 
 from ptclab import connect, run
 from ptclab.check import setup_form
-from ptclab.connection.choice import choose
-from ptclab.connection.names import AZURE, OTHER
+from ptclab.connection.settings import choose
+from ptclab.connection.variables import AZURE, OTHER
 
 KEY = "0f" * 16
 SAVED = f"{AZURE.url}=https://old.invalid\n{AZURE.model}=gpt\n{AZURE.key}={KEY}\n"
@@ -25,7 +25,7 @@ def dotenv(unset, tmp_path, monkeypatch):
 
 @pytest.fixture
 def unchecked(monkeypatch):
-    monkeypatch.setattr("ptclab.check.setup.check", lambda on_line: None)
+    monkeypatch.setattr("ptclab.check.form.check", lambda on_line: None)
 
 
 def submit(form=None, **fields):

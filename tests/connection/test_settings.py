@@ -1,10 +1,8 @@
 import pytest
 
 from ptclab import SettingsError, connect
-from ptclab.connection.choice import choose
-from ptclab.connection.names import AZURE, OTHER
-from ptclab.connection.settings import Settings
-from ptclab.connection.urls import azure_url, other_url
+from ptclab.connection.settings import Settings, azure_url, choose, other_url
+from ptclab.connection.variables import AZURE, OTHER
 
 HOSTS = [
     "r.openai.azure.com",

@@ -1,7 +1,7 @@
 """Find out, in a few small requests, whether the configured model can run the course."""
 
 from .findings import Finding, Report
-from .probes import check
-from .setup import setup_form
+from .form import setup_form
+from .steps import check
 
 __all__ = ["Finding", "Report", "check", "setup_form"]

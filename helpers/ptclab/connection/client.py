@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import httpx2
 from openai import DefaultHttpxClient, OpenAI
 
-from .names import SettingsError
 from .settings import Settings
+from .variables import SettingsError
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential

@@ -1,12 +1,24 @@
-"""Decide from the variables which endpoint is meant, and refuse what would misplace a key."""
+"""Decide from the variables which endpoint is meant, and say what was chosen and why."""
 
 import re
-from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
+from urllib.parse import SplitResult, urlsplit
 
-from .names import AZURE, OFFLINE, OTHER, RUNTIME, MissingSettings, Names, SettingsError
-from .urls import azure_url, is_loopback, other_url
-from .variables import Variables
+from .variables import (
+    ALL_NAMES,
+    AZURE,
+    EXAMPLE_URLS,
+    OFFLINE,
+    OTHER,
+    RUNTIME,
+    MissingSettings,
+    Names,
+    SettingsError,
+    Variables,
+    intended_name,
+    read_variables,
+)
 
 LOOKS_LIKE_A_KEY = re.compile(
     r"""([a-z]+[-_])*[A-Za-z0-9+=]{32,}              # Azure's, or the like after a vendor's prefix
@@ -150,3 +162,141 @@ def refuse_bad_values(model: str, key: str, names: Names) -> None:
 
 def _located(variables: Variables, names: list[str]) -> str:
     return ", ".join(f"{name} in {variables.place(name)}" for name in names)
+
+
+# The end of a path that names an API or an operation, in any of the forms that the portals show.
+_API_PATH = re.compile(
+    r"(/openai|/models)?(/v1|/deployments/[^/]+)?"
+    r"(/responses|/chat/completions|/completions|/embeddings|/models)?/*$",
+    re.IGNORECASE,
+)
+# A dotted name, an IPv6 address, or one word that is too short to be a key pasted by mistake.
+_HOST = re.compile(r"[\w-]+(\.[\w-]+)+|[0-9a-f:]*:[0-9a-f]+|[\w-]{1,31}", re.ASCII)
+
+
+def azure_url(endpoint: str) -> str:
+    """Reduce any form of an endpoint to the `/openai/v1/` URL, keeping a path before it."""
+    # A bare host is accepted, but a single word is more likely a key than a host.
+    if "://" not in endpoint and re.search(r"[.:]", endpoint):
+        endpoint = f"https://{endpoint}"
+    url = _checked(endpoint, AZURE)
+    project = re.match(r".*?/api/projects/[^/]+", url.path)
+    prefix = project[0] if project else _API_PATH.sub("", url.path)
+    return f"{url.scheme}://{url.netloc.lower()}{prefix}/openai/v1/"
+
+
+def other_url(address: str) -> str:
+    """Keep the URL of any other endpoint as it was given."""
+    url = _checked(address, OTHER)
+    if url.query or url.fragment:
+        raise SettingsError(f"{OTHER.url} must hold no ? or # part. A key goes in {OTHER.key}.")
+    return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}/"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _checked(address: str, names: Names) -> SplitResult:
+    try:
+        url = urlsplit(address)
+        _ = url.port  # reading it is what checks it
+    except ValueError:
+        raise SettingsError(f"{names.url} is not a URL: its host or port is malformed.") from None
+    host = url.hostname or ""
+    has_host = _HOST.fullmatch(host)
+    plain_text = address.isprintable() and not re.search(r"""[\s"'<>{}]""", address)
+    if url.scheme not in ("http", "https") or not has_host or not plain_text:
+        raise SettingsError(f"{names.url} must be a URL like {EXAMPLE_URLS[names]}")
+    if "@" in url.netloc:
+        raise SettingsError(
+            f"{names.url} must hold no user or password. A key goes in {names.key}."
+        )
+    if url.scheme == "http" and not is_loopback(host):
+        raise SettingsError(
+            f"{names.url} must use https, because others on the network can read plain http. "
+            "For a server on this machine, write localhost as the host."
+        )
+    return url
+
+
+def choose(*, local_runtime: bool = False) -> tuple[Settings | None, str]:
+    """Return the settings, or None for the simulator, and a banner that explains the choice.
+
+    `local_runtime` runs programs on this machine, whatever the settings say.
+    """
+    variables = read_variables()
+    try:
+        settings = settings_from(variables)
+    except SettingsError as error:
+        raise type(error)("\n".join([str(error), *_ignored(None, variables)])) from None
+    if settings and local_runtime:
+        settings = replace(settings, local_runtime=True)
+    lines = _real_model(settings, variables) if settings else _scripted_model(variables)
+    return settings, "\n".join([*lines, *_ignored(settings, variables)])
+
+
+def _ignored(settings: Settings | None, variables: Variables) -> list[str]:
+    """A note for each variable that looks as if it should count, and does not."""
+    if variables.offline:
+        return []
+    relevant = (*settings.names, RUNTIME, OFFLINE) if settings else ALL_NAMES
+    notes = []
+    for name in sorted({*variables.environment, *variables.saved}):
+        intended = intended_name(name)
+        if intended and intended in relevant and not variables.get(intended):
+            place = variables.place(name)
+            notes.append(f"Note: {name} in {place} is not read. To use it, call it {intended}.")
+    if not any(map(variables.get, (*AZURE, *OTHER))):
+        if variables.get(RUNTIME):
+            notes.append(f"Note: {RUNTIME} has no effect until a real model is set up.")
+        if variables.get("OPENAI_API_KEY"):
+            notes.append(
+                "Note: OPENAI_API_KEY is not used, so that nothing is spent unasked. To use "
+                f"OpenAI, set {OTHER.url}=https://api.openai.com/v1, {OTHER.model} to a model's "
+                f"name and {OTHER.key} to your key."
+            )
+    return notes
+
+
+def _scripted_model(variables: Variables) -> list[str]:
+    if variables.offline:
+        reason = f"{OFFLINE} is set in {variables.place(OFFLINE)}"
+    else:
+        reason = "no model is set up in .env or the environment"
+    return [
+        f"Using the local simulator, because {reason}.",
+        "The model is scripted. Programs really run, on this machine. Nothing is billed.",
+    ]
+
+
+def _real_model(settings: Settings, variables: Variables) -> list[str]:
+    kind = "Azure deployment" if settings.azure else "model"
+    where = "on this machine (the local runtime)" if settings.local_runtime else "at the service"
+    if not settings.may_be_billed:
+        cost = "The endpoint is on this machine and gets no key, so requests count as free."
+    else:
+        cost = "Requests are billed." if settings.azure else "Requests may be billed."
+    return [
+        f"Using the {kind} {settings.model!r} at {settings.host}, with {_credential(settings)}.",
+        f"Programs run {where}. {cost}",
+        f"The settings come from {_sources(settings, variables)}.",
+    ]
+
+
+def _credential(settings: Settings) -> str:
+    if settings.uses_entra:
+        return "your Entra ID sign-in"
+    return "a key" if settings.key else "no key"
+
+
+def _sources(settings: Settings, variables: Variables) -> str:
+    by_place: dict[str, list[str]] = {}
+    for name in filter(variables.get, (*settings.names, RUNTIME)):
+        by_place.setdefault(variables.place(name), []).append(name)
+    if len(by_place) == 1:
+        return next(iter(by_place))
+    return " and ".join(f"{place} ({', '.join(names)})" for place, names in by_place.items())

@@ -9,23 +9,30 @@ import openai
 from openai import OpenAI
 
 from ..connect import connect
-from ..connection.choice import choose
 from ..connection.client import client_for, endpoint_client
-from ..connection.names import AZURE, OFFLINE, OTHER, MissingSettings, SettingsError
-from ..connection.settings import Settings
-from ..connection.variables import read_variables
+from ..connection.settings import Settings, choose
+from ..connection.variables import (
+    AZURE,
+    OFFLINE,
+    OTHER,
+    MissingSettings,
+    SettingsError,
+    read_variables,
+)
 from ..loop.retries import describe
 from ..loop.run import run
 from ..loop.trace import Run, RunError
 from ..tools.record import AnyTool
 from ..tools.toolset import definitions
-from .diagnosis import (
+from .findings import (
     TRANSIENT_CAUSES,
+    Finding,
+    Problem,
+    Report,
     cause_of,
     require_a_working_program,
     require_the_right_answer,
 )
-from .findings import Finding, Problem, Report
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
