@@ -30,6 +30,7 @@ def sleeps(monkeypatch):
     waited = []
     sdk_time = SimpleNamespace(**vars(time) | {"sleep": waited.append})
     monkeypatch.setattr("openai._base_client.time", sdk_time)
+    monkeypatch.setattr("tenacity.nap.time", sdk_time)
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waited))
     monkeypatch.setattr("ptclab.simulator.service.faults.time", clock)
     return waited

@@ -64,7 +64,8 @@ def test_it_takes_the_readers_tools_and_can_keep_without_running(shell):
     [
         ("return 5;", "printed nothing"),
         ("await tools.get_demand({sku: 'nope'})", "stopped the run. get_demand raised"),
-        ("text('before'); null.x", "failed.\nbefore\nTypeError"),
+        ("text('before'); null.x", "failed.\nTypeError"),
+        ("text('before'); null.x", "(line 2)\nIt had printed:\nbefore"),
     ],
 )
 def test_a_program_that_goes_wrong_is_explained_and_raises_nothing(shell, code, words):

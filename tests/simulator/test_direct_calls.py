@@ -8,7 +8,7 @@ from support import QUESTION
 from ptclab import run, tool
 from ptclab.course import SHOP_TOOLS, fenced
 from ptclab.course.offline import scripted
-from ptclab.simulator import Plan, ScriptedModel
+from ptclab.simulator import DirectCall, Plan, Program, ScriptedModel
 from ptclab.simulator.models.conversation import Conversation
 from ptclab.simulator.models.model import FunctionCall
 
@@ -95,6 +95,24 @@ def test_a_read_after_a_write_sees_the_write_whatever_the_tools_are_called(mode)
 def test_the_articles_question_takes_the_turns_that_the_lessons_teach(mode, sizes):
     done = run(*scripted(), QUESTION, SHOP_TOOLS, mode=mode)
     assert [len(exchange.calls) for exchange in done.exchanges] == sizes
+
+
+BIG = 1234567890123456789
+
+
+def test_a_direct_call_keeps_the_digits_that_javascript_would_round(monkeypatch):
+    monkeypatch.setitem(RESULTS, "detail", lambda id: {"id": id + BIG})
+    turns, answer = turns_of("text(await tools.detail(await tools.detail({ id: 0 })))")
+    assert (turns[1][0].arguments, answer) == (f'{{"id":{BIG}}}', f'{{"id":{2 * BIG}}}')
+    turns, answer = turns_of(DirectCall("detail", id=BIG).code)
+    assert answer == f'{{"id":{2 * BIG}}}'
+    turns, answer = turns_of(f"await tools.detail({{ id: {BIG} }})")
+    assert not turns and "an integer that JavaScript has rounded" in answer
+
+
+def test_a_programs_constants_are_the_values_given():
+    value = {"__proto__": {"a": [1.5, None, True, "`${x}` \u2028"]}, "id": -BIG}
+    assert json.loads(turns_of(Program("text(value)", value=value).code)[1]) == value
 
 
 @pytest.mark.parametrize("as_plan", [True, False])

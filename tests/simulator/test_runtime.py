@@ -22,7 +22,10 @@ SEEDED = settings(derandomize=True, deadline=None, max_examples=25, database=Non
     [
         ("let a = 1;\nconst b = ;\ntext(a)", "SyntaxError: Unexpected token ';' (line 2)"),
         ("}); text('escaped'); (() => {", "SyntaxError"),
-        ("text('before');\nthrow new Error('boom')", "before\nError: boom (line 2)"),
+        (
+            "text('before');\nthrow new Error('boom')",
+            "Error: boom (line 2)\nIt had printed:\nbefore",
+        ),
         ("throw {get x() { throw 1 }}", "cannot be shown"),
         ("while (true) {}", "time limit"),
         ("await tools.list_skus(); while (true) await 0", "time limit"),
@@ -74,6 +77,13 @@ def test_a_bad_program_ends_incomplete_and_the_next_one_runs(code, reason):
         ),
         ("text(new Intl.NumberFormat('de-DE').format(1234.5))", "1.234,5"),
         ("", ""),
+        ("text(new Set([1, 'a']), { s: new Set([new Set([2])]) })", '[1,"a"] {"s":[[2]]}'),
+        (
+            "text(new Map([['a', 1]])); text(new Map([[1, 2], ['1', 3]]))",
+            '{"a":1}\n[[1,2],["1",3]]',
+        ),
+        ("text(new Map([['a', 1]]).keys(), [2n ** 64n])", '["a"] [18446744073709551616]'),
+        ("text(new RangeError('no'), [new Error('no')])", 'RangeError: no ["Error: no"]'),
     ],
 )
 def test_what_a_program_prints(code, printed):
@@ -102,6 +112,78 @@ def test_what_a_program_prints(code, printed):
 )  # fmt: skip
 def test_a_syntax_error_names_what_the_reader_left_open(code, reason):
     assert RUNTIME.advance(code, [], []).result == f"SyntaxError: {reason}"
+
+
+def test_an_endless_printer_gets_the_reason_first_and_a_few_lines():
+    lines = RUNTIME.advance("for (let n = 0; ; n++) text(n)", [], []).result.splitlines()
+    assert "exceeded the limit" in lines[0]
+    assert lines[1:] == ["It had printed:", *"012345678", "9 …"]
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        ("1 / 0", "Infinity as n"),
+        ("{ deep: [1, -Infinity] }", "-Infinity as element 1 of an array"),
+        ("Number('x')", "NaN as n"),
+        ("[undefined]", "undefined as element 0"),
+        ("Array(2)", "undefined as element 0"),
+        ("new Set([1])", "type Set"),
+        ("new Map()", "type Map"),
+        ("Promise.resolve(1)", "type Promise"),
+        ("() => 1", "type Function"),
+        ("new Date('soon')", "an invalid Date"),
+    ],
+)
+def test_an_argument_that_json_would_change_is_refused(value, words):
+    progress = RUNTIME.advance(f"\nawait tools.t({{ n: {value} }})", ["t"], [])
+    assert (progress.status, progress.calls) == ("incomplete", ())
+    assert words in progress.result and progress.result.endswith("(line 2)")
+
+
+def test_an_argument_that_json_can_hold_is_passed():
+    code = "await tools.t({ a: undefined, b: new Date(0), c: 2n ** 64n, d: [null, 6e23, ''] })"
+    assert RUNTIME.advance(code, ["t"], []).calls == (
+        ("t", '{"b":"1970-01-01T00:00:00.000Z","c":18446744073709551616,"d":[null,6e+23,""]}'),
+    )
+
+
+FAILS = "async () => { (await tools.t()).no.such }"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        f"[1].forEach({FAILS})",
+        f"new Set([1]).forEach({FAILS})",
+        f"[1].map({FAILS})",
+        f"const f = {FAILS}; [1].forEach(n => f(n))",
+        "tools.t().then(r => r.no.such)",
+        "tools.t().then(r => r.no.such).finally(() => {})",
+    ],
+)
+def test_an_error_that_nothing_awaits_fails_the_program_before_its_next_call(start):
+    code = f"{start};\nawait tools.t(); await tools.write(); text(0)"
+    progress = RUNTIME.advance(code, ["t", "write"], [Delivery("{}", True)] * 3)
+    assert progress.status == "incomplete" and len(progress.calls) == 2
+    assert progress.result.startswith("TypeError: Cannot read") and "(line 1)" in progress.result
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"try {{ await Promise.all([1, 2].map({FAILS})) }} catch {{}}",
+        f"await Promise.allSettled([1, 2].map({FAILS}))",
+        f"try {{ await [1].map({FAILS})[0] }} catch {{}}",
+        f"await Promise.all([1].map({FAILS}).map(p => p.catch(() => 0)))",
+        f"const all = [1].map({FAILS}); await Promise.allSettled(all); all.filter(p => p)",
+        "await tools.t().then(r => r.no.such).then(() => 1).catch(() => 0)",
+        "try { await tools.t({ n: NaN }) } catch {}",
+    ],
+)
+def test_an_error_that_the_program_handles_is_no_failure(code):
+    progress = RUNTIME.advance(f"{code}; text('ok')", ["t"], [Delivery("{}", True)] * 2)
+    assert (progress.status, progress.result) == ("completed", "ok")
 
 
 @pytest.mark.parametrize("code", ["return 42;", "async function main() { text(42); }"])

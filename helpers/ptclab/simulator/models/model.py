@@ -43,5 +43,8 @@ class Model(Protocol):
 
 def explain(failure: str, conversation: Conversation, caller: str) -> str:
     """Add why a tool was out of reach to V8's own words for that."""
-    missing = re.search(r"TypeError: tools\.([\w-]+) is not a function", failure)
-    return f"{failure}. {conversation.why_not_callable(missing[1], caller)}" if missing else failure
+    return re.sub(
+        r"\ATypeError: tools\.([\w-]+) is not a function.*",
+        lambda missing: f"{missing[0]}. {conversation.why_not_callable(missing[1], caller)}",
+        failure,
+    )

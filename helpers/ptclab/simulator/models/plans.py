@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from textwrap import dedent
 from typing import Any
@@ -15,12 +15,34 @@ _SEVERAL_IDS = re.compile(rf"{_ID}(?:(?:,? (?:and|or|&) |, |,(?!\d)){_ID})+", re
 _NAME_FOR_A_LIST = re.compile(r"(?:[^su]s|skus|list)(?:_|$)", re.IGNORECASE)
 
 
+def declared(constants: Mapping[str, object]) -> list[str]:
+    """A JavaScript statement for each constant. The values are JSON data."""
+    for name in constants:
+        if not name.isidentifier():
+            raise ValueError(f"{name!r} cannot be the name of a constant.")
+    return [f"const {name} = {_literal(value)};" for name, value in constants.items()]
+
+
+def _literal(value: object) -> str:
+    """JSON, except in the two places where JavaScript would read it as something else."""
+    match value:
+        case dict():
+            keys = ('["__proto__"]' if key == "__proto__" else _literal(str(key)) for key in value)
+            fields = map("{}: {}".format, keys, map(_literal, value.values()))
+            return f"{{{', '.join(fields)}}}"
+        case list() | tuple():
+            return f"[{', '.join(map(_literal, value))}]"
+        case int() if abs(value) >= 2**53:
+            return f"{value}n"
+    return json.dumps(value)
+
+
 class Program:
     """A step that runs JavaScript. Each keyword becomes a constant, so that text stays text."""
 
     def __init__(self, code: str, /, **constants: object) -> None:
-        lines = [f"const {name} = {json.dumps(value)};" for name, value in constants.items()]
-        self.code = "\n".join([*lines, (dedent(code) if code.startswith("\n") else code).strip()])
+        body = dedent(code) if code.startswith("\n") else code
+        self.code = "\n".join([*declared(constants), body.strip()])
         self.direct_code = self.code
         """What the scripted model follows where it makes the calls itself."""
 
@@ -38,7 +60,7 @@ class DirectCall(Program):
     """A step that calls one tool, from a program only if the tool allows nothing else."""
 
     def __init__(self, name: str, /, **arguments: object) -> None:
-        super().__init__(f"text(await tools[{json.dumps(name)}]({json.dumps(arguments)}));")
+        super().__init__(f"text(await tools[{json.dumps(name)}]({_literal(arguments)}));")
 
 
 class Search:

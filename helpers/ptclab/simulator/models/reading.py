@@ -110,7 +110,7 @@ class Reading:
         conversation = self.conversation
         careless = "ignores_programs" in self.habits
         names = conversation.loaded() if careless else conversation.callable_by("direct")
-        progress = RUNTIME.advance(step.direct_code, names, self._direct_outputs)
+        progress = RUNTIME.advance(step.direct_code, names, self._direct_outputs, big_integers=True)
         made = self._made(progress.calls)
         if progress.status == "paused":
             waiting = [call for call, item in zip(progress.calls, made, strict=True) if not item]

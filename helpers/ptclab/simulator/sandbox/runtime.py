@@ -77,6 +77,7 @@ class _Program(NamedTuple):
     code: str
     tool_names: tuple[str, ...]
     start: Start
+    big_integers: bool
 
     def command(self) -> dict[str, Any]:
         return {
@@ -84,6 +85,7 @@ class _Program(NamedTuple):
             "toolNames": self.tool_names,
             "now": self.start.now_ms,
             "randomState": self.start.random_state(),
+            "bigIntegers": self.big_integers,
             "limits": _SANDBOX_LIMITS,
         }
 
@@ -118,17 +120,18 @@ class Runtime:
         outputs: Sequence[Delivery] | Supply,
         *,
         start: Start | None = None,
-        resumable: bool = True,
+        big_integers: bool = False,
     ) -> Progress:
         """Deliver `outputs` in call order, a whole batch at a time, until they run out.
 
-        Pass `resumable=False` for a program that will not be advanced again.
+        With `big_integers`, an integer that a JavaScript number would round arrives as a BigInt,
+        and one that has been rounded cannot be passed to a tool.
         """
         if len(code) > limits.CODE_CHARACTERS:
             return _failed(
                 f"The program exceeded the limit of {limits.CODE_CHARACTERS} characters."
             )
-        program = _Program(code, tuple(sorted(tool_names)), start or FIXED_START)
+        program = _Program(code, tuple(sorted(tool_names)), start or FIXED_START, big_integers)
         supply = outputs if callable(outputs) else lambda _: outputs
         with self._lock:
             for _ in range(2):  # a worker that was lost may have been killed from outside
@@ -143,8 +146,7 @@ class Runtime:
                 except BaseException:  # after an interrupt, a reply may still be in the pipe
                     self.close()
                     raise
-                if resumable:
-                    self._keep(reached)
+                self._keep(reached)
                 return reached.progress
             return _failed("The program crashed V8, most likely by running out of memory.")
 
@@ -224,8 +226,14 @@ def _after(before: Progress, report: dict[str, Any]) -> Progress:
         return replace(now, calls=before.calls + new_calls)
     else:
         reason = "The program awaits a promise that will never settle."
-    printed = report["text"][:2000]
-    return replace(now, status="incomplete", result=_well_formed(f"{printed}\n{reason}".lstrip()))
+    result = _well_formed(reason + _printed_before(report["text"]))
+    return replace(now, status="incomplete", result=result)
+
+
+def _printed_before(text: str) -> str:
+    """The start of what a failed program had printed. It may have been stuck in a loop."""
+    start = "\n".join(text[:2000].split("\n")[:10])
+    return f"\nIt had printed:\n{start}{'' if start == text else ' …'}" if text else ""
 
 
 def _well_formed(text: str) -> str:

@@ -3,10 +3,11 @@
 // needed later are captured first.
 (configuration) => {
   "use strict";
-  const { code, toolNames, now: NOW, randomState, limits } = JSON.parse(configuration);
-  const { parse, stringify } = JSON;
+  const { code, toolNames, now: NOW, randomState, limits, bigIntegers } = JSON.parse(configuration);
+  const { parse, stringify, rawJSON } = JSON;
   const AsyncFunction = (async () => {}).constructor;
   const NativePromise = Promise;
+  Error.stackTraceLimit = 30;  // so that the program's own line is found below our frames
 
   for (const name of ["console", "setTimeout", "clearTimeout", "__timer_manager", "WebAssembly",
                       "Atomics", "SharedArrayBuffer", "WeakRef", "FinalizationRegistry"]) {
@@ -58,8 +59,62 @@
     throw new RangeError(failure);
   };
 
+  // The engine does not report a rejection that nothing handles, so promises are watched where they
+  // can be seen being made. Whatever handles one (await, then, Promise.all) reads its constructor.
+  const { then } = Promise.prototype;
+  const handled = new WeakSet(), rejected = new Map();
+  Object.defineProperty(Promise.prototype, "constructor", {
+    get() { handled.add(this); return NativePromise; },
+  });
+  const watch = (value) => {
+    if (value instanceof NativePromise && !handled.has(value)) {
+      then.call(value, undefined, (error) => rejected.set(value, error));
+      handled.delete(value);
+    }
+    return value;
+  };
+  Promise.prototype.then = function (...handlers) { return watch(then.apply(this, handlers)); };
+  for (const { prototype } of [Array, Set, Map]) {
+    for (const name of ["forEach", "map", "flatMap", "filter", "find", "some", "every"]) {
+      const method = prototype[name];
+      if (!method) continue;
+      prototype[name] = function (callback, self) {
+        if (typeof callback !== "function") return method.call(this, callback);
+        return method.call(this, (a, b, c) => watch(callback.call(self, a, b, c)));
+      };
+    }
+  }
+
+  // JSON would turn these into null, {} or other digits, and the tool would never know.
+  const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
+  const inexact = (value, isElement) => {
+    switch (kindOf(value)) {
+      case "Object": case "Array": case "String": case "Boolean": case "Null": case "BigInt":
+        return null;
+      case "Undefined":
+        return isElement ? "undefined" : null;  // a field that is undefined is left out
+      case "Date":
+        return isNaN(value) ? "an invalid Date" : null;
+      case "Number":
+        if (!isFinite(value)) return `${value}`;
+        return bigIntegers && /^-?\d+$/.test(value) && !Number.isSafeInteger(value)
+          ? "an integer that JavaScript has rounded" : null;
+      default:
+        return typeof value.toJSON === "function" ? null : `a value of type ${kindOf(value)}`;
+    }
+  };
+  const withDigits = (value) => typeof value === "bigint" ? rawJSON(`${value}`) : value;
+  const argumentsAsJson = (name, args) => stringify(args, function (key, value) {
+    const what = inexact(this[key], Array.isArray(this));
+    if (!what) return withDigits(value);
+    const place = Array.isArray(this) ? `element ${key} of an array` : key || "its argument";
+    throw new TypeError(`tools.${name} cannot be given ${what} as ${place}: JSON cannot hold it`);
+  });
+  const keepDigits = (key, value, { source }) =>
+    /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value;
+
   const callTool = (name, args) => new NativePromise((resolve) => {
-    const json = stringify(args);
+    const json = argumentsAsJson(name, args);
     if (typeof json !== "string" || json[0] !== "{") {
       throw new TypeError(`tools.${name} takes one object of named arguments, like { id: 1 }`);
     }
@@ -71,9 +126,19 @@
   });
 
   globalThis.tools = Object.create(null);
-  for (const name of toolNames) tools[name] = (args = {}) => callTool(name, args);
+  for (const name of toolNames) tools[name] = (args = {}) => watch(callTool(name, args));
 
-  const show = (value) => typeof value === "object" ? `${stringify(value)}` : String(value);
+  // JSON alone would print each of these as {}.
+  const withMembers = (key, value) => {
+    if (value instanceof Error) return `${value}`;
+    if (value instanceof Map && [...value.keys()].every((each) => typeof each === "string")) {
+      return Object.fromEntries(value);
+    }
+    const isCollection = value instanceof Map || value instanceof Set || value instanceof Iterator;
+    return isCollection ? [...value] : withDigits(value);
+  };
+  const show = (value) => typeof value === "object" && !(value instanceof Error)
+    ? `${stringify(value, withMembers)}` : String(value);
   globalThis.text = (...values) => {
     // Models write text(a, b) for console.log(a, b), and would guess a value that was dropped.
     // But rows.forEach(text) passes (row, index, rows), and means only the row.
@@ -91,13 +156,16 @@
     const place = /, <anonymous>:(\d+):\d+\)/.exec(error.stack);
     return `${error.name}: ${error.message}${place ? ` (line ${place[1] - 2})` : ""}`;
   };
+  const fail = (error) => {
+    let reason = "The program threw a value that cannot be shown.";
+    try { reason = `${describe(error).slice(0, 2000)}`; } catch {}
+    failure ??= reason;
+  };
   (async () => {
     try {
       await AsyncFunction(`"use strict"; ${code}`)();
     } catch (error) {
-      let reason = "The program threw a value that cannot be shown.";
-      try { reason = `${describe(error).slice(0, 2000)}`; } catch {}
-      failure ??= reason;
+      fail(error);
     }
     ended = true;
   })();
@@ -105,13 +173,15 @@
   // With a batch of results it resumes the program; with none it reports where the program stands.
   return (batch) => {
     if (batch) {
-      const results = parse(batch);
+      const results = parse(batch, bigIntegers && /\d{16}/.test(batch) ? keepDigits : undefined);
       for (let i = 0; i < results.length; i++) {
         waiting[answered](results[i]);
         delete waiting[answered++];
       }
       return "";
     }
+    for (const [promise, error] of rejected) if (!handled.has(promise)) fail(error);
+    rejected.clear();
     const calls = unreported;
     unreported = "";
     const text = ended || failure !== null || !calls ? printed ?? "" : "";
