@@ -1,4 +1,5 @@
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -144,7 +145,7 @@ def test_a_hung_tool_times_out_and_its_late_result_is_used(client, writes):
     tools, ran = counting(lambda n, _: n != 2 or release.wait(30), writes=writes)
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", THREE, tools, tool_timeout=0.5, approve=lambda _: True)
-    late = unfinished_job(raised.value.call)
+    late = unfinished_job(raised.value.run, raised.value.call)
     release.set()
     late.ended.result(30)
     assert resume(client, raised.value.run, tools, tool_timeout=30).answer == "[1,2,3]"
@@ -167,7 +168,20 @@ except ptclab.RunError as error:
     )
 
 
-def test_an_interrupt_during_a_call_loses_and_repeats_nothing(client):
+def test_an_interrupt_ends_a_read_at_once_and_only_that_read_runs_again(client):
+    def interrupt(n, attempt):
+        if (n, attempt) == (2, 1):
+            signal.raise_signal(signal.SIGINT)
+
+    tools, ran = counting(interrupt)
+    with pytest.raises(RunInterrupted) as raised:
+        run(client, "m", THREE, tools)
+    assert [each.status for each in raised.value.run.calls] == ["done", "failed", "not run"]
+    assert resume(client, raised.value.run, tools).answer == "[1,2,3]"
+    assert ran == [1, 2, 2, 3]
+
+
+def test_an_interrupt_during_a_call_in_a_thread_loses_and_repeats_nothing(client):
     release = threading.Event()
 
     def interrupt(n, _):
@@ -177,7 +191,7 @@ def test_an_interrupt_during_a_call_loses_and_repeats_nothing(client):
 
     tools, ran = counting(interrupt)
     with pytest.raises(RunInterrupted) as raised:
-        run(client, "m", THREE, tools)
+        run(client, "m", THREE, tools, threads=3)
     assert not isinstance(raised.value, Exception)
     release.set()
     assert resume(client, raised.value.run, tools).answer == "[1,2,3]"
@@ -271,7 +285,7 @@ def test_a_read_that_still_hangs_is_tried_again_and_its_late_result_is_ignored()
     client, _ = scripted([call("look")], [says("Done.")])
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", "Hi", [look], tool_timeout=0.05)
-    hung = unfinished_job(raised.value.call)
+    hung = unfinished_job(raised.value.run, raised.value.call)
     done = resume(client, raised.value.run, [look], tool_timeout=30)
     release.set()
     hung.ended.result(30)
@@ -293,7 +307,7 @@ def test_a_late_result_that_comes_while_its_retry_is_being_authorised_is_used():
     client, _ = scripted([call("work", n=1)], [says("Done.")])
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", "Hi", tools, tool_timeout=0.05)
-    hung = unfinished_job(raised.value.call)
+    hung = unfinished_job(raised.value.run, raised.value.call)
 
     def slow_authorize(*_):
         release.set()

@@ -5,6 +5,8 @@ import json
 import pickle
 import sqlite3
 import threading
+import time
+from contextlib import closing
 from dataclasses import fields
 
 import httpx2
@@ -154,27 +156,43 @@ def test_calls_of_one_response_overlap_and_see_the_callers_context():
         return n + tenant.get()
 
     done = run_program(
-        "await Promise.all(Array.from({length: 30}, (_, n) => tools.meet({n})))", [meet]
+        "await Promise.all(Array.from({length: 30}, (_, n) => tools.meet({n})))", [meet], threads=30
     )
     assert [int(c.output) for c in done.calls] == list(range(100, 130))
 
 
-def test_with_no_threads_a_tool_can_hold_a_sqlite_connection():
-    database = sqlite3.connect(":memory:")
+def fan_out(count):
+    calls = f"Array.from({{length: {count}}}, (_, n) => tools.work({{n}}))"
+    return f"text((await Promise.all({calls})).reduce((sum, n) => sum + n))"
+
+
+@pytest.mark.parametrize("settings", [{}, {"threads": 0, "tool_timeout": 5}])
+def test_a_tool_can_share_a_plain_sqlite_cursor(settings):
+    with closing(sqlite3.connect(":memory:")) as database:
+        cursor = database.cursor()
+
+        @tool
+        def work(n: int) -> int:
+            return cursor.execute("select ? + 1", [n]).fetchone()[0]
+
+        assert run_program(fan_out(30), [work], **settings).answer == "465"
+
+
+@pytest.mark.parametrize("settings", [{}, {"tool_timeout": 30}])
+def test_calls_that_change_something_unmarked_lose_no_update(settings):
+    stock, threads = {"units": 100}, set()
 
     @tool
-    def add(a: int) -> int:
-        return database.execute("select ? + 1", [a]).fetchone()[0]
+    def work(n: int) -> int:
+        threads.add(threading.current_thread())
+        units = stock["units"]
+        time.sleep(0.002)
+        stock["units"] = units - 1
+        return n
 
-    assert (
-        run_program(
-            "text(await Promise.all([1, 2].map(a => tools.add({a}))))", [add], threads=0
-        ).answer
-        == "[2,3]"
-    )
-    with pytest.raises(RunError, match="threads=0"):
-        run_program("await tools.add({a: 1})", [add])
-    database.close()
+    run_program(fan_out(10), [work], **settings)
+    assert stock["units"] == 90
+    assert (threads == {threading.current_thread()}) == (not settings)
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,7 @@ def test_a_write_overlaps_with_nothing_in_its_run_nor_with_itself_in_another():
             f"await Promise.all({names}.map(name => tools[name]()))",
             [read, write],
             approve=lambda _: True,
+            threads=32,
         )
 
     mix(["read", "read", "write", "write", "read", "write"])
@@ -222,7 +223,7 @@ def test_a_write_behind_a_hung_one_never_starts_and_a_late_result_is_saved(tmp_p
         with pytest.raises(RunError, match=words) as raised:
             run(asks_to_pay(amount), "m", "Pay", [pay], approve=lambda _: True, tool_timeout=0.1)
         stopped.append(raised.value.run)
-    late = unfinished_job(stopped[0].calls[0])
+    late = unfinished_job(stopped[0], stopped[0].calls[0])
     release.set()
     late.ended.result(30)
     save(stopped[0], tmp_path / "run.json")

@@ -6,7 +6,7 @@ from typing import Annotated
 import httpx2
 import pytest
 from pydantic import AfterValidator
-from support import QUESTION, STOCK_TOOLS, call, scripted
+from support import QUESTION, STOCK_TOOLS, call, says, scripted
 
 from ptclab import Divergence, RunError, load, replay, resume, run, save, tool
 from ptclab.course import fenced, get_demand, get_inventory
@@ -51,6 +51,19 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
     assert json.loads(loaded.items[-1]["output"]) == {"error": "get_demand raised LookupError"}
     save(loaded, tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(VERSION_2.read_bytes())
+
+
+@pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=lambda path: path.name)
+def test_an_older_files_defaults_put_no_call_in_a_thread(path):
+    assert not load(path).policy.uses_threads
+
+
+@pytest.mark.parametrize("threads", [{}, *({"threads": n} for n in (0, 1, 4, 32))], ids=str)
+@pytest.mark.parametrize("limit", [{}, {"tool_timeout": 5}, {"tool_timeout": 60}], ids=str)
+def test_the_threads_and_time_limit_that_were_given_survive_saving(tmp_path, threads, limit):
+    done = run(scripted([says("Done.")])[0], "m", "Hi", **threads, **limit)
+    save(done, tmp_path / "run.json")
+    assert load(tmp_path / "run.json").policy == done.policy
 
 
 def test_runs_of_format_1_are_told_apart_whenever_they_were_saved(tmp_path):

@@ -12,7 +12,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from support import call, says, scripted
@@ -126,6 +129,107 @@ def test_a_malformed_first_try_does_not_hide_that_a_write_was_started(tmp_path):
     assert paid == [5]
 
 
+def resumed(path, tools, *amounts):
+    """Resume a file under a model that asks for these payments, a turn each."""
+    replies = [[call("pay", uuid4().hex, None, amount=amount)] for amount in amounts]
+    client, loaded = scripted(*replies, [says("Paid.")])[0], load(path)
+    return partial(resume, client, loaded, tools, max_turns=9, **YES)
+
+
+def held_back(go_on, **settings):
+    with pytest.raises(RunError) as raised:
+        go_on(**settings)
+    assert raised.value.cause == "unknown outcome"
+    return raised.value
+
+
+@pytest.fixture
+def saved_early(tmp_path):
+    """The file of a run whose model has not been asked yet."""
+    save(stopped_by(asks_to_pay(), paying(print), max_turns=0), tmp_path / "early.json")
+    return tmp_path / "early.json"
+
+
+def test_writes_in_another_order_start_nothing_until_the_earlier_one_is_accounted_for(saved_early):
+    paid = []
+    tools = paying(paid.append)
+    resumed(saved_early, tools, 1)()
+    go_on = resumed(saved_early, tools, 2, 1, 3)
+    second = held_back(go_on)
+    assert 'started pay({"amount": 1})' in str(second)
+    first = held_back(go_on, results={second.call.call_id: tools[0](2)})
+    assert go_on(results={first.call.call_id: 1}).answer == "Paid."
+    assert paid == [1, 2, 3]
+    a_third_resume = str(held_back(resumed(saved_early, tools, 4)))
+    assert all(f'"amount": {amount}' in a_third_resume for amount in paid)
+
+
+def test_a_write_by_another_tool_is_held_back_too(saved_early):
+    resumed(saved_early, paying(str), 1)()
+    mails = []
+    mail = tool(lambda: mails.append(1), name="mail", writes=True)
+    with pytest.raises(RunError, match=r"started pay.*So mail"):
+        resume(
+            scripted([call("mail", caller=None)])[0], load(saved_early), [mail], max_turns=9, **YES
+        )
+    assert mails == []
+
+
+def test_an_equal_write_from_before_the_save_does_not_hide_a_later_one(tmp_path):
+    paid = []
+    tools = paying(paid.append)
+    stop_after_one = {"stop_if": lambda _: "Enough." if paid else None}
+    stopped = stopped_by(asks_to_pay(), tools, **stop_after_one, **YES)
+    save(stopped, tmp_path / "run.json")
+    resumed(tmp_path / "run.json", tools, 5)(stop_if=None)
+    held_back(resumed(tmp_path / "run.json", tools, 5), stop_if=None)
+    assert paid == [5, 5]
+
+
+def test_another_resume_that_writes_during_the_approval_is_noticed(saved_early):
+    paid = []
+    tools = paying(paid.append)
+
+    def slow_approver(_):
+        return resumed(saved_early, tools, 1)().finished
+
+    error = held_back(resumed(saved_early, tools, 2), approve=slow_approver)
+    assert (paid, error.call.status) == ([1], "not run")
+    assert '"amount": 2' not in str(held_back(resumed(saved_early, tools, 3)))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX file modes")
+def test_a_mark_is_private_since_it_holds_arguments(saved_early, users_marks):
+    resumed(saved_early, paying(str), 1)()
+    marks = [*users_marks.glob("writes/*/*"), *saved_early.parent.glob(f"{FOLDER}/*/*")]
+    assert [mark.stat().st_mode & 0o777 for mark in marks] == [0o600] * 2
+
+
+@pytest.fixture(params=["beside the file", "with the user"])
+def resumed_by_0_2(request, tmp_path, users_marks):
+    """Two files that ptclab 0.2 saved and resumed into pay(5), and its marks. Never regenerate."""
+    folder = Path(shutil.copytree(Path(__file__).with_name("resumed_by_0_2"), tmp_path / "runs"))
+    beside = request.param == "beside the file"
+    shutil.copytree(folder / "marks", folder / FOLDER if beside else users_marks / "writes")
+    return folder
+
+
+def test_an_older_mark_protects_a_call_in_the_file(resumed_by_0_2):
+    paid = []
+    go_on = resumed(resumed_by_0_2 / "waiting.json", paying(paid.append), 6)
+    assert 'started pay({"amount": 5})' in str(held_back(go_on))
+    assert (go_on(results={"c1": 5}).answer, paid) == ("Paid.", [6])
+
+
+def test_an_older_mark_protects_a_later_write_in_any_order(resumed_by_0_2):
+    paid = []
+    go_on = resumed(resumed_by_0_2 / "early.json", paying(paid.append), 6, 5)
+    error = held_back(go_on)
+    assert "started call 1 of pay" in str(error)
+    held_back(go_on, results={error.call.call_id: 6})
+    assert paid == []
+
+
 def test_a_write_that_cannot_be_marked_beside_its_file_does_not_start(saved):
     paid, obstacle, loaded = [], saved.parent / FOLDER, load(saved)
     obstacle.touch()  # unlike a read-only folder, this stops root too
@@ -144,15 +248,15 @@ def test_an_idempotent_write_may_start_again(saved):
     assert [approved(load(saved), paying(str, idempotent=True)) for _ in range(2)] == ["Paid."] * 2
 
 
-@pytest.mark.parametrize("threads", [0, 32])
-def test_an_interrupt_waits_for_a_write_and_starts_no_other(threads, caplog):
+@pytest.mark.parametrize("settings", [{}, {"threads": 0}, {"threads": 32}, {"tool_timeout": 60}])
+def test_an_interrupt_waits_for_a_write_and_starts_no_other(settings, caplog):
     caplog.set_level(logging.INFO, "ptclab.audit")
     steps, noticed, handler = [], threading.Event(), signal.getsignal(signal.SIGINT)
 
     def transfer(_):
         steps.append("debit")
         _thread.interrupt_main()
-        noticed.wait(30 if threads else 0.01)
+        assert noticed.wait(30)
         steps.append("credit")
 
     client, _ = scripted([call("pay", f"c{n}", None, amount=n) for n in range(2)])
@@ -162,7 +266,7 @@ def test_an_interrupt_waits_for_a_write_and_starts_no_other(threads, caplog):
             "m",
             "Pay",
             paying(transfer),
-            threads=threads,
+            **settings,
             on_wait=lambda _: noticed.set(),
             **YES,
         )
@@ -173,6 +277,89 @@ def test_an_interrupt_waits_for_a_write_and_starts_no_other(threads, caplog):
         "not run",
     ]
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_a_second_interrupt_ends_a_write_that_hangs_and_it_is_not_started_again():
+    steps = []
+
+    def transfer(_):
+        for step in ("debit", "credit"):
+            steps.append(step)
+            signal.raise_signal(signal.SIGINT)
+        steps.append("receipt")
+
+    with pytest.raises(RunInterrupted) as raised:
+        run(asks_to_pay(), "m", "Pay", paying(transfer), **YES)
+    assert approved(raised.value.run, paying(transfer)) == "unknown outcome"
+    assert steps == ["debit", "credit"]
+
+
+def test_an_applications_own_handler_of_sigterm_waits_for_a_write():
+    steps = []
+
+    def transfer(_):
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("credit")
+
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit("Shutting down."))
+    try:
+        with pytest.raises(SystemExit):
+            run(asks_to_pay(), "m", "Pay", paying(transfer), **YES)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert steps == ["credit"]
+
+
+def output_of(code):
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | paths, capture_output=True, timeout=120).stdout
+
+
+def test_python_waits_for_a_write_that_a_daemon_thread_started():
+    code = """
+import threading, time
+from support import call, says, scripted
+import ptclab
+started = threading.Event()
+@ptclab.tool(writes=True)
+def pay() -> None:
+    started.set()
+    threading.main_thread().join()
+    time.sleep(0.5)
+    print("paid", flush=True)
+client, _ = scripted([call("pay", caller=None)], [says("Paid.")])
+work = lambda: ptclab.run(client, "m", "Pay", [pay], approve=lambda _: True)
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+"""
+    assert output_of(code).strip() == b"paid"
+
+
+def test_a_write_may_start_a_run_that_calls_it_again():
+    paid = []
+
+    def pay_in_parts(amount):
+        if amount > 1:
+            run(asks_to_pay(amount=amount - 1), "m", "Pay", tools, **YES)
+        paid.append(amount)
+
+    tools = paying(pay_in_parts)
+    run(asks_to_pay(amount=2), "m", "Pay", tools, **YES)
+    assert paid == [1, 2]
+
+
+def test_a_callable_object_with_no_hash_can_write():
+    @dataclass
+    class Till:
+        paid: list
+
+        def __call__(self, amount: int) -> None:
+            self.paid.append(amount)
+
+    till = Till([])
+    run(asks_to_pay(), "m", "Pay", [tool(till, name="pay", writes=True)], **YES)
+    assert till.paid == [5]
 
 
 def test_a_write_that_outlasts_its_run_ends_and_is_logged_before_python_exits():
@@ -188,11 +375,7 @@ def pay() -> None:
 client, _ = scripted([call("pay", caller=None)])
 ptclab.run(client, "m", "Pay", [pay], approve=lambda _: True, tool_timeout=1)
 """
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    ended = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | paths, capture_output=True, timeout=120
-    )
-    assert [json.loads(line)["outcome"] for line in ended.stdout.splitlines()] == [
+    assert [json.loads(line)["outcome"] for line in output_of(code).splitlines()] == [
         "timed out",
         "done",
     ]
@@ -206,7 +389,7 @@ def test_an_interrupt_just_before_a_writes_thread_starts_leaves_it_free_to_run(m
     tools = paying(paid.append)
     with monkeypatch.context() as patch, pytest.raises(RunInterrupted) as raised:
         patch.setattr(threading.Thread, "start", interrupt)
-        run(asks_to_pay(), "m", "Pay", tools, **YES)
+        run(asks_to_pay(), "m", "Pay", tools, threads=2, **YES)
     assert (approved(raised.value.run, tools), paid) == ("Paid.", [5])
 
 

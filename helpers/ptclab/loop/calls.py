@@ -1,15 +1,18 @@
-"""Check the calls of one response and put them in order: reads together, each write alone."""
+"""Decide which calls of a response may run: budgets, arguments, authorisation and approval."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from ..common import PROGRAMS
 from ..tools.record import AnyTool
-from .guards import NO_PROGRAMS, advice_on_programs, audit, check_budgets, permit, refuse
-from .jobs import Job, run_together, unfinished_job
-from .marks import may_have_written
-from .trace import Call, Run, RunError
+from .failures import advice_on_programs
+from .jobs import Job, audit, run_together, unfinished_job
+from .marks import mark_as_settled, require_never_started
+from .policy import ProposedCall
+from .trace import Call, Run, RunError, refuse
 
 
 def answer_calls(run: Run, tools: dict[str, AnyTool]) -> None:
@@ -19,7 +22,7 @@ def answer_calls(run: Run, tools: dict[str, AnyTool]) -> None:
         return
     unlogged = {call.call_id: call for call in calls}
     try:
-        _admit(run, calls)
+        _require_room_for(run, calls)
         jobs = _checked_jobs(run, calls, tools)
         first_wave = max(call.wave for call in run.latest_calls) + 1
         for number, wave in enumerate(_waves(jobs, run.policy.threads), first_wave):
@@ -27,24 +30,59 @@ def answer_calls(run: Run, tools: dict[str, AnyTool]) -> None:
             for job in cleared:
                 job.call.wave = number
                 del unlogged[job.call.call_id]  # `run_together` logs these
-            for failure in run_together(cleared, run.policy):
-                _show_or_raise(run, failure, tools)
+            for job, failure in run_together(cleared, run.policy):
+                if not job.may_show_failure(failure):
+                    raise failure
+                _show_to_the_model(job.call, failure.message)  # its quote may hold a secret
     finally:
         for call in unlogged.values():
             audit(call, tools.get(call.name))
 
 
-def supply_results(run: Run, results: Mapping[str, object], tools: dict[str, AnyTool]) -> None:
-    """Answer calls with results that the application vouches for."""
-    calls = {call.call_id: call for call in run.calls}
-    for call_id, result in results.items():
-        if call_id not in calls or calls[call_id].name not in tools:
-            raise ValueError(f"This run has no call {call_id!r} to any of these tools.")
-        call = calls[call_id]
-        if call.output is None:
-            call.output = tools[call.name].signature.serialise(result)
-            call.status, call.decision, call.error = "done", "supplied", None
-            audit(call, tools[call.name])
+def _require_room_for(run: Run, calls: list[Call]) -> None:
+    try:
+        check_budgets(run)
+    except RunError:
+        for call in calls:
+            call.decision = "budget"
+        raise
+
+
+def check_budgets(run: Run) -> None:
+    policy = run.policy
+    # Any request may turn out to be a model turn, so one must be left before each.
+    if run.model_turns >= policy.max_turns:
+        message = f"No answer within max_turns={policy.max_turns} model turns."
+        raise RunError("budget", message, run, budget="max_turns")
+    if (asked := len(run.calls)) > policy.max_calls:
+        message = f"{asked} tool calls were asked for, which is over max_calls={policy.max_calls}."
+        raise RunError("budget", message, run, budget="max_calls")
+    if policy.stop_if is None:
+        return
+    try:
+        reason = policy.stop_if(run)
+    except Exception as error:
+        message = f"stop_if raised {type(error).__name__}"
+        raise RunError("budget", message, run, budget="stop_if", quote=str(error)) from error
+    if reason:
+        raise RunError("budget", str(reason), run, budget="stop_if")
+
+
+def _checked_jobs(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> list[Job]:
+    """Check every call before any starts, so that a malformed one stops the run cleanly."""
+    jobs = []
+    for call in calls:
+        try:
+            arguments = checked_arguments(run, call, tools, run.policy.user)
+        except RunError as error:
+            if not _model_can_mend(run, call, error):
+                raise
+            # A ValueError says what is wrong with the arguments. Another's text may hold a secret.
+            is_about_arguments = isinstance(error.__cause__, ValueError)
+            _show_to_the_model(call, str(error) if is_about_arguments else error.message)
+        else:
+            jobs.append(Job(run, call, tools[call.name], arguments))
+    return jobs
 
 
 def checked_arguments(
@@ -53,10 +91,8 @@ def checked_arguments(
     """Return the parsed arguments of a call that its tool accepts, or raise RunError."""
     tool = tools.get(call.name)
     if tool is None:
-        message = f"Unknown tool {call.name!r}."
-        if call.name in ("", "programmatic_tool_calling"):  # the entry, taken for a function
-            message += advice_on_programs(run)
-        raise refuse(run, call, "unknown tool", message)
+        advice = advice_on_programs(run) if _calls_the_programs_entry(call) else ""
+        raise refuse(run, call, "unknown tool", f"Unknown tool {call.name!r}.{advice}")
     if call.origin not in tool.callers(run.mode):
         allowed = " and ".join(tool.callers(run.mode))
         message = (
@@ -77,26 +113,22 @@ def checked_arguments(
     return arguments
 
 
-def _admit(run: Run, calls: list[Call]) -> None:
-    try:
-        check_budgets(run)
-    except RunError:
-        for call in calls:
-            call.decision = "budget"
-        raise
+def _calls_the_programs_entry(call: Call) -> bool:
+    """An endpoint that knows no programs may offer their entry to the model as a function."""
+    return call.name in ("", PROGRAMS["type"])
 
 
-def _checked_jobs(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> list[Job]:
-    """Check every call before any starts, so that a malformed one stops the run cleanly."""
-    jobs = []
-    for call in calls:
-        try:
-            arguments = checked_arguments(run, call, tools, run.policy.user)
-        except RunError as error:
-            _show_or_raise(run, error, tools)
-        else:
-            jobs.append(Job(run, call, tools[call.name], arguments))
-    return jobs
+def _model_can_mend(run: Run, call: Call, error: RunError) -> bool:
+    """Whether a malformed call is answered with its error. A program would take that for data."""
+    if not run.policy.show_errors or call.in_program or call.status != "not run":
+        return False
+    if error.cause == "caller" or _calls_the_programs_entry(call):
+        return not advice_on_programs(run)  # it cannot mend an endpoint that ignores programs
+    return error.cause in ("unknown tool", "arguments")
+
+
+def _show_to_the_model(call: Call, words: str) -> None:
+    call.output = json.dumps({"error": words})
 
 
 def _waves(jobs: list[Job], threads: int) -> Iterator[list[Job]]:
@@ -112,34 +144,60 @@ def _waves(jobs: list[Job], threads: int) -> Iterator[list[Job]]:
 def _cleared(wave: list[Job]) -> Iterator[Job]:
     """Yield each job once it is permitted, or else its earlier attempt that is still running."""
     for job in wave:
-        run, call, tool = job.run, job.call, job.tool
-        earlier = unfinished_job(call)
-        if call.output is not None:
+        earlier = unfinished_job(job.run, job.call)
+        if job.call.output is not None:
             continue  # a late result has just come in
-        if earlier and (earlier.tool.writes or call.status != "timed out"):
+        if earlier and (earlier.tool.writes or job.call.status != "timed out"):
             yield earlier
-        elif tool.writes and not tool.idempotent and call.status != "not run":
-            raise may_have_written(run, call)
-        else:
-            permit(run, call, tool, job.arguments)
-            yield job
+            continue
+        if job.starts_at_most_once:
+            require_never_started(job.run, job.call)
+        _require_permission(job)
+        yield job
 
 
-def _show_or_raise(run: Run, error: RunError, tools: dict[str, AnyTool]) -> None:
-    """Answer a failed call with its error, where that is wanted and safe. Otherwise stop."""
-    call = error.call
-    # A program would take an error for data, so only the model is ever shown one.
-    if not run.policy.show_errors or call is None or call.origin != "direct":
-        raise error
-    malformed = error.cause in ("unknown tool", "caller", "arguments")
-    # A write that failed may have happened, and a model that heard of it would try it again.
-    failed_read = error.cause == "tool" and not tools[call.name].writes
-    if not (failed_read or (malformed and call.status == "not run")):
-        raise error
-    if error.cause == "arguments" and isinstance(error.__cause__, ValueError):
-        words = str(error)  # what is wrong with the model's own arguments
-    else:
-        words = error.message  # an exception's own text may hold a secret
-    if words.endswith(NO_PROGRAMS):
-        raise error  # the model cannot mend that
-    call.output = json.dumps({"error": words})
+def _require_permission(job: Job) -> None:
+    run, call = job.run, job.call
+    authorize, approve = run.policy.authorize, run.policy.approve
+    proposed = ProposedCall(call.call_id, call.name, job.arguments, call.origin)
+
+    def ask(judge: Any, *about: object) -> object:
+        try:
+            return judge(*about)
+        except Exception as error:
+            message = f"Checking {call.name} raised {type(error).__name__}"
+            raise refuse(run, call, "denied", message, quote=str(error)) from error
+
+    if authorize is not None and not _is_true(ask(authorize, run.policy.user, proposed)):
+        raise refuse(run, call, "denied", f"The user is not authorised for this {call.name} call.")
+    if not job.tool.writes:
+        call.decision = "allowed"
+        return
+    verdict = None if approve is None else ask(approve, proposed)
+    if verdict is None:
+        message = f"{call.name} writes and needs approval: pass approve= to run or resume."
+        raise refuse(run, call, "needs approval", message)
+    if not _is_true(verdict):
+        raise refuse(run, call, "declined", f"Approval for {call.name} was declined.")
+    call.decision = "approved"
+
+
+def _is_true(answer: object) -> bool:
+    """Only True is a yes: not 1, and not "no". A comparison in pandas gives NumPy's own True."""
+    numpy = sys.modules.get("numpy")
+    return answer is True or (numpy is not None and answer is numpy.True_)
+
+
+def supply_results(run: Run, results: Mapping[str, object], tools: dict[str, AnyTool]) -> None:
+    """Answer calls with results that the application vouches for."""
+    calls = {call.call_id: call for call in run.calls}
+    for call_id, result in results.items():
+        if call_id not in calls or calls[call_id].name not in tools:
+            raise ValueError(f"This run has no call {call_id!r} to any of these tools.")
+        call = calls[call_id]
+        if call.output is None:
+            call.output = tools[call.name].signature.serialise(result)
+            if call.decision == "unknown outcome":
+                mark_as_settled(run, call)
+            call.status, call.decision, call.error = "done", "supplied", None
+            audit(call, tools[call.name])

@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
 import openai
 from openai import AsyncOpenAI
 
-from .policy import Policy
-from .trace import Item
+from ..common import Item
+from .policy import POLICY_KEYWORDS
 
-_SETTINGS = [field.name for field in fields(Policy)]
 _SET_BY_RUN = {
     "store": "a run keeps its own history",
     "previous_response_id": "a run keeps its own history",
@@ -61,10 +59,10 @@ def checked_options(keywords: Item, also: Sequence[str] = ()) -> Item:
 
     `also` names the caller's own keywords, to be suggested for a typo.
     """
-    options = {name: value for name, value in keywords.items() if name not in _SETTINGS}
+    options = {name: value for name, value in keywords.items() if name not in POLICY_KEYWORDS}
     for name in options:
         if name not in _options():
-            raise TypeError(_unknown_keyword(name, [*also, "mode", *_SETTINGS, *_options()]))
+            raise TypeError(_unknown_keyword(name, [*also, "mode", *POLICY_KEYWORDS, *_options()]))
     options |= options.pop("extra_body", None) or {}
     for name, value in options.items():
         switched_off = name in _MAY_BE_SWITCHED_OFF and not value

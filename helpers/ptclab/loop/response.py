@@ -5,7 +5,7 @@ from typing import Any
 
 from openai import APIConnectionError, APIStatusError, OpenAI
 
-from .guards import advice_on_programs
+from .failures import advice_on_programs
 from .retries import Status, describe, may_be_billed, name_of, post
 from .trace import Call, Exchange, Item, Run, RunError, Usage, message_text
 

@@ -4,21 +4,23 @@ The protocol is the first five functions, and it is the loop that lesson 3 write
 `run` and `resume`, below them, only collect their keywords and start it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from openai import NOT_GIVEN, NotGiven, OpenAI
+from openai import OpenAI
 
 from ..tools.record import AnyTool, Mode
 from ..tools.toolset import by_name, definitions
-from .calls import answer_calls, supply_results
-from .guards import check_budgets, check_progress, require_saved_guards
-from .policy import Approve, Authorize, Policy, StopIf
+from .calls import answer_calls, check_budgets, supply_results
+from .failures import advice_on_programs
+from .policy import Policy, lists_policy_keywords, policy_settings
 from .request import check_client, checked_options, opening_items, unforced
 from .response import send
-from .stopping import noting_why_it_stops, one_resume_at_a_time
-from .trace import Call, Item, Run, message_text
+from .stopping import noting_why_it_stops
+from .trace import Call, Item, Run, RunError, message_text
+
+MAX_IDLE_RESPONSES = 5
 
 
 def continue_until_answered(client: OpenAI, run: Run, tools: dict[str, AnyTool]) -> None:
@@ -35,7 +37,7 @@ def continue_until_answered(client: OpenAI, run: Run, tools: dict[str, AnyTool])
         # Keep every item, in order and unchanged. Drop a `program` and the model starts over.
         history += output
         run.answer, run.refusal = final_words(output)
-        check_progress(run)
+        require_progress(run)
 
 
 def new_items(run: Run) -> list[Item]:
@@ -89,6 +91,18 @@ def final_words(output: list[Item]) -> tuple[str | None, str | None]:
     return "\n".join(message_text(message) for message in final), None
 
 
+def require_progress(run: Run) -> None:
+    """Stop a model that only ever chats."""
+    latest = run.exchanges[-MAX_IDLE_RESPONSES:]
+    if run.finished or len(latest) < MAX_IDLE_RESPONSES:
+        return
+    kinds = {item["type"] for exchange in latest for item in exchange.output}
+    if "function_call" not in kinds and "program" not in kinds:
+        message = f"{MAX_IDLE_RESPONSES} responses in a row held no call, program or answer."
+        raise RunError("response", message + advice_on_programs(run), run)
+
+
+@lists_policy_keywords()
 def run(
     client: OpenAI,
     model: str,
@@ -96,21 +110,7 @@ def run(
     tools: Sequence[AnyTool] = (),
     *,
     mode: Mode = "programmatic",
-    max_turns: int = Policy.max_turns,
-    max_calls: int = Policy.max_calls,
-    stop_if: StopIf | None = None,
-    threads: int = Policy.threads,
-    tool_timeout: float = Policy.tool_timeout,
-    retry_budget: float = Policy.retry_budget,
-    on_wait: Callable[[str], object] = print,
-    show_errors: bool = False,
-    user: Any = None,
-    authorize: Authorize | None = None,
-    approve: Approve | None = None,
-    timeout: float | None = None,
-    extra_headers: Mapping[str, str] | None = None,
-    extra_query: Mapping[str, str] | None = None,
-    **options: Any,
+    **keywords: Any,
 ) -> Run:
     """Ask the model, and run the calls that it makes until it answers or refuses.
 
@@ -121,8 +121,8 @@ def run(
         max_turns: The most model turns. A request that only resumes a program is not one.
         max_calls: The most tool calls.
         stop_if: `stop_if(run)` returns a reason to stop, or None.
-        threads: How many calls may run at once. With 0, they run in the calling thread.
-        tool_timeout: Seconds to wait for one call.
+        threads: How many calls may run at once. By default they run one at a time, in your thread.
+        tool_timeout: Seconds to wait for one call, which then runs in a thread of its own.
         retry_budget: Seconds that one request may spend waiting to be retried.
         on_wait: Gets a line of text before each wait.
         show_errors: Tell the model when a direct call fails, instead of stopping.
@@ -130,54 +130,26 @@ def run(
         authorize: `authorize(user, call)` is asked before every call. Only True allows it.
         approve: `approve(call)` is asked before every write: True, False, or None to wait.
         timeout, extra_headers, extra_query: As in the SDK.
-        options: Options of the Responses API, such as `instructions` or `reasoning`.
+        keywords: Also the options of the Responses API, such as `instructions` or `reasoning`.
     """
     check_client(client)
     named = by_name(tools)
-    policy = Policy(
-        max_turns=max_turns,
-        max_calls=max_calls,
-        stop_if=stop_if,
-        threads=threads,
-        tool_timeout=tool_timeout,
-        retry_budget=retry_budget,
-        on_wait=on_wait,
-        show_errors=show_errors,
-        user=user,
-        authorize=authorize,
-        approve=approve,
-        timeout=timeout,
-        extra_headers=extra_headers,
-        extra_query=extra_query,
-    )
+    policy, options = Policy(**policy_settings(keywords)), checked_options(keywords)
     entries = definitions(list(named.values()), mode)
-    started = Run(model, mode, opening_items(prompt), entries, checked_options(options), policy)
+    started = Run(model, mode, opening_items(prompt), entries, options, policy)
     with noting_why_it_stops(started):
         continue_until_answered(client, started, named)
     return started
 
 
+@lists_policy_keywords(with_defaults=False)
 def resume(
     client: OpenAI,
     stopped: Run,
     tools: Sequence[AnyTool],
     *,
     results: Mapping[str, object] | None = None,
-    max_turns: int | NotGiven = NOT_GIVEN,
-    max_calls: int | NotGiven = NOT_GIVEN,
-    stop_if: StopIf | NotGiven | None = NOT_GIVEN,
-    threads: int | NotGiven = NOT_GIVEN,
-    tool_timeout: float | NotGiven = NOT_GIVEN,
-    retry_budget: float | NotGiven = NOT_GIVEN,
-    on_wait: Callable[[str], object] | NotGiven = NOT_GIVEN,
-    show_errors: bool | NotGiven = NOT_GIVEN,
-    user: Any = NOT_GIVEN,
-    authorize: Authorize | NotGiven | None = NOT_GIVEN,
-    approve: Approve | NotGiven | None = NOT_GIVEN,
-    timeout: float | NotGiven | None = NOT_GIVEN,
-    extra_headers: Mapping[str, str] | NotGiven | None = NOT_GIVEN,
-    extra_query: Mapping[str, str] | NotGiven | None = NOT_GIVEN,
-    **options: Any,
+    **keywords: Any,
 ) -> Run:
     """Continue a stopped run in place, repeating no finished call.
 
@@ -188,30 +160,29 @@ def resume(
     if not isinstance(stopped, Run):
         raise TypeError("resume continues a Run: pass error.run, or what load(path) returns.")
     named = by_name(tools)
-    options = checked_options(options, also=["results"])
-    settings: dict[str, Any] = {
-        "max_turns": max_turns,
-        "max_calls": max_calls,
-        "stop_if": stop_if,
-        "threads": threads,
-        "tool_timeout": tool_timeout,
-        "retry_budget": retry_budget,
-        "on_wait": on_wait,
-        "show_errors": show_errors,
-        "user": user,
-        "authorize": authorize,
-        "approve": approve,
-        "timeout": timeout,
-        "extra_headers": extra_headers,
-        "extra_query": extra_query,
-    }
-    given = {name: value for name, value in settings.items() if value is not NOT_GIVEN}
-    with one_resume_at_a_time(stopped):
-        stopped.policy = replace(stopped.policy, **given)
+    options = checked_options(keywords, also=["results"])
+    # Two threads that resumed one run would each run its calls.
+    if not stopped.in_progress.resuming.acquire(blocking=False):
+        raise RuntimeError("This run is already being resumed.")
+    try:
+        stopped.policy = replace(stopped.policy, **policy_settings(keywords))
         stopped.options |= options
-        stopped.missing_guards = [name for name in stopped.missing_guards if name not in given]
+        stopped.missing_guards = [name for name in stopped.missing_guards if name not in keywords]
         require_saved_guards(stopped)
         supply_results(stopped, results or {}, named)
         with noting_why_it_stops(stopped):
             continue_until_answered(client, stopped, named)
+    finally:
+        stopped.in_progress.resuming.release()
     return stopped
+
+
+def require_saved_guards(run: Run) -> None:
+    """A function cannot be saved, and loading a run must not quietly take its guards away."""
+    if run.finished or not run.missing_guards:
+        return
+    names = " and ".join(f"{name}=" for name in run.missing_guards)
+    message = f"This run was saved with {names}. A file cannot hold a function, so pass it again."
+    if "stop_if" in run.missing_guards:
+        raise RunError("budget", message, run, budget="stop_if")
+    raise RunError("denied", message, run)

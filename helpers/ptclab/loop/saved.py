@@ -3,21 +3,24 @@
 import hashlib
 import json
 import os
-import tempfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from ..common import Item, write_privately
 from ..tools.record import Mode
-from .marks import is_marked, may_have_written
+from .marks import note_earlier_writes
 from .policy import Policy
 from .run import new_items
-from .trace import Exchange, Item, Run
+from .trace import Exchange, Run
 
 FORMAT = "ptclab.run"
 VERSION = 2
+NOT_CHOSEN = {"threads": 32, "tool_timeout": 60.0}
+"""What a file holds for these two when the caller left them out. If the caller gave these very
+values, the file lists their names under `chosen`."""
 
 
 @dataclass
@@ -28,6 +31,23 @@ class _Limits:
     tool_timeout: float
     retry_budget: float
     show_errors: bool
+    chosen: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, policy: Policy) -> Self:
+        limits = {each.name: getattr(policy, each.name) for each in fields(cls)[:-1]}
+        chosen = [name for name, value in NOT_CHOSEN.items() if limits[name] == value]
+        for name, value in NOT_CHOSEN.items():
+            if limits[name] == getattr(Policy, name):
+                limits[name] = value
+        return cls(**limits, chosen=chosen)
+
+    def policy(self) -> Policy:
+        limits = {name: value for name, value in vars(self).items() if name != "chosen"}
+        for name, value in NOT_CHOSEN.items():
+            if limits[name] == value and name not in self.chosen:
+                del limits[name]
+        return Policy(**limits)
 
 
 @dataclass
@@ -48,8 +68,7 @@ class _Saved:
     """Which of these the run had. A function cannot be saved."""
 
 
-_LIMITS = [field.name for field in fields(_Limits)]
-_RUN_FIELDS = [field.name for field in fields(_Saved) if field.name not in ("limits", "guards")]
+_RUN_FIELDS = [each.name for each in fields(_Saved) if each.name not in ("limits", "guards")]
 
 
 def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -61,19 +80,14 @@ def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> 
     if target.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Pass overwrite=True to replace it.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    # Written aside first, so that a failure cannot damage an earlier file.
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        run.saved_in.add(target.parent)
-        draft = Path(folder, target.name)
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps(_as_data(run), indent=1) + "\n", encoding="utf-8")
-        draft.replace(target)
+    run.saved_in.add(target.parent)
+    write_privately(target, (json.dumps(_as_data(run), indent=1) + "\n").encode())
 
 
 def _as_data(run: Run) -> dict[str, Any]:
     saved = _Saved(
         **{name: getattr(run, name) for name in _RUN_FIELDS},
-        limits=_Limits(**{name: getattr(run.policy, name) for name in _LIMITS}),
+        limits=_Limits.of(run.policy),
         guards=[
             name
             for name in ("authorize", "stop_if")
@@ -81,6 +95,8 @@ def _as_data(run: Run) -> dict[str, Any]:
         ],
     )
     data: dict[str, Any] = TypeAdapter(_Saved).dump_python(saved)
+    if not saved.limits.chosen:
+        del data["limits"]["chosen"]
     data["stopped"] = _unquoted(run.stopped, run.stopped_quote)
     for exchange in data["exchanges"]:
         for call in exchange["calls"]:
@@ -98,16 +114,13 @@ def load(path: str | os.PathLike[str]) -> Run:
     saved = _read(source)
     run = Run(
         **{name: getattr(saved, name) for name in _RUN_FIELDS},
-        policy=Policy(**vars(saved.limits)),
+        policy=saved.limits.policy(),
         missing_guards=list(saved.guards),
         saved_in={source.resolve().parent},
     )
     run.unsent = new_items(run)
-    for call in run.latest_calls:
-        if call.status == "not run" and is_marked(run, call):
-            # The file has been resumed since it was written.
-            call.status = "running"
-            run.stopped = str(may_have_written(run, call))
+    run.calls_in_file = len(run.calls)
+    note_earlier_writes(run)
     return run
 
 

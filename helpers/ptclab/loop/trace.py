@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
+from ..common import Item as Item
 from ..tools.record import Mode
 from .policy import Policy
 from .table import Event, events_table
@@ -16,7 +18,6 @@ from .text import ESTIMATED, LOCAL_RUNTIME, NOTHING_PRINTED, counted
 if TYPE_CHECKING:
     import pandas as pd
 
-Item = dict[str, Any]
 Budget = Literal["max_turns", "max_calls", "stop_if"]
 
 
@@ -87,6 +88,18 @@ class Exchange:
         """False where the request only resumed a program, so that the model read nothing."""
 
 
+class InProgress:
+    """What is being done to a run in this process. A copy of the run starts with none of it."""
+
+    def __init__(self) -> None:
+        self.resuming = threading.Lock()
+        self.jobs: dict[str, Any] = {}
+        """By `call_id`, the latest attempt at each call, until it ends."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InProgress, ()
+
+
 @dataclass(repr=False)
 class Run:
     """A conversation with its trace. It is finished once it has an `answer` or a `refusal`."""
@@ -112,6 +125,9 @@ class Run:
     """The folders that this run was saved to or loaded from."""
     missing_guards: list[str] = field(default_factory=list, compare=False)
     """Which of `authorize` and `stop_if` a loaded run had, and must be given again."""
+    calls_in_file: int = field(default=0, compare=False)
+    """How many calls a loaded run had when it was loaded."""
+    in_progress: InProgress = field(default_factory=InProgress, compare=False, init=False)
 
     @property
     def finished(self) -> bool:
@@ -138,6 +154,12 @@ class Run:
     @property
     def calls(self) -> list[Call]:
         return [call for exchange in self.exchanges for call in exchange.calls]
+
+    @property
+    def functions(self) -> list[Item]:
+        """The definitions of the functions in `tools`, those in a namespace included."""
+        entries = [each for entry in self.tools for each in entry.get("tools", [entry])]
+        return [entry for entry in entries if entry["type"] == "function"]
 
     @property
     def programs(self) -> list[str]:
@@ -262,6 +284,13 @@ class RunError(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RunError, (self.cause, str(self), self.run), vars(self)
+
+
+def refuse(run: Run, call: Call, cause: str, message: str, quote: str = "") -> RunError:
+    """Note on the call why it may not run, and return the error to raise."""
+    error = RunError(cause, message, run, call, quote=quote)
+    call.decision, call.error, call.error_quote = cause, str(error), quote
+    return error
 
 
 class RunInterrupted(KeyboardInterrupt):
