@@ -5,7 +5,6 @@ from collections.abc import Generator
 from typing import Any
 
 from ..simulator import DirectCall, Program, Say, Script, Search
-from .wording import DEMAND, MOST, STATISTICS, STOCK, ids_in
 
 COMPARE = """
 const inventory = await tools.get_inventory({ sku });
@@ -90,10 +89,20 @@ text(await Promise.all(orders.map(order_id => tools.get_shipment({ order_id })))
 
 ALL_SKUS = "const { skus } = await tools.list_skus();"
 
+BETWEEN_IDS = ",? and |, ?"
+STATISTICS = ("total", "mean", "average", "median", "lowest", "highest", "range")
+MEASURES = {
+    "stock": "available",
+    "units available": "available",
+    "demand": "requested",
+    "units requested": "requested",
+    "units sold": "sold",
+}
+
 
 def compare_stock(skus: str) -> Script:
     yield Search("get_inventory", "get_demand")
-    listed = ids_in(skus)
+    listed = _ids_in(skus)
     if len(listed) == 1:
         one_by_one, together = (Program(code, sku=listed[0]) for code in (COMPARE, COMPARE_AT_ONCE))
         rows = [{"sku": listed[0], **(yield one_by_one.or_directly(together))}]
@@ -108,7 +117,7 @@ def compare_stock(skus: str) -> Script:
     return Say(" ".join(sentences), data=rows[0] if len(rows) == 1 else {"products": rows})
 
 
-def available(skus: str = "") -> Script:
+def available(skus: str) -> Script:
     stock = yield from _for_skus(AVAILABLE, skus)
     return Say(
         " ".join(f"{sku} has {units} units available." for sku, units in stock),
@@ -127,15 +136,14 @@ def total_available(skus: str = "") -> Script:
     return f"The {len(stock)} products have {total} units available in all."
 
 
-def ranked(measure: str, extreme: str, skus: str = "") -> Script:
+def ranked(extreme: str = "most", measure: str = "units sold") -> Script:
     """The product with the most or the least stock, demand or sales."""
-    if re.fullmatch(STOCK, measure, re.IGNORECASE):
-        rows, what = (yield from _for_skus(AVAILABLE, skus)), "available"
-    elif re.fullmatch(DEMAND, measure, re.IGNORECASE):
-        rows, what = (yield from _for_skus(REQUESTED, skus)), "requested"
+    what = MEASURES[measure.lower()]
+    if what == "sold":
+        rows = yield from _for_skus(SOLD, days=120)
     else:
-        rows, what = (yield from _for_skus(SOLD, skus, days=120)), "sold"
-    pick, word = (max, "most") if re.fullmatch(MOST, extreme, re.IGNORECASE) else (min, "fewest")
+        rows = yield from _for_skus(AVAILABLE if what == "available" else REQUESTED)
+    pick, word = (max, "most") if extreme.lower() == "most" else (min, "fewest")
     units = pick(row[1] for row in rows)
     names = [row[0] for row in rows if row[1] == units]
     return Say(
@@ -149,15 +157,14 @@ def best_seller(skus: str) -> Script:
     return Say(f"{sku} sold the most: {units} units.", data={"sku": sku, "units": units})
 
 
-def sold(skus: str, days: str = "120") -> Script:
+def sold(skus: str, days: str) -> Script:
     sales = yield from _for_skus(SOLD, skus, days=int(days))
     return " ".join(f"{sku} sold {units} units in the last {n} days." for sku, units, n in sales)
 
 
 def report(statistic: str, measure: str, days: str, skus: str) -> Script:
     """One of the reports in the catalogue."""
-    statistic = STATISTICS[statistic.lower()]
-    measure = "revenue" if measure.lower() == "revenue" else "units"
+    statistic, measure = statistic.lower().replace("average", "mean"), measure.lower()
     figures = yield from _for_skus(
         REPORT.replace("REPORT", f"{statistic}_{measure}_{days}_days"), skus
     )
@@ -186,7 +193,7 @@ def shortages_in_one_call() -> Script:
 def late_orders(customers: str) -> Script:
     yield Search("list_orders", "get_shipment")
     sentences, rows = [], []
-    listed = ids_in(customers)
+    listed = _ids_in(customers)
     for customer_id in listed:
         late = yield Program(LATE_ORDERS, customer_id=customer_id)
         places = ", ".join(f"{order_id} is in {city}" for order_id, city in late)
@@ -207,7 +214,7 @@ def count_late_orders(customers: str) -> Script:
 def orders_of(customers: str) -> Script:
     yield Search("list_orders")
     sentences = []
-    for customer_id in ids_in(customers):
+    for customer_id in _ids_in(customers):
         orders = yield Program(ORDERS, customer_id=customer_id)
         every = {order_id: total for order_id, total, _ in orders}
         waiting = {order_id: total for order_id, total, delivered in orders if not delivered}
@@ -220,7 +227,7 @@ def orders_of(customers: str) -> Script:
 
 def whereabouts(orders: str) -> Script:
     yield Search("get_shipment")
-    shipments = yield Program(SHIPMENTS, orders=ids_in(orders))
+    shipments = yield Program(SHIPMENTS, orders=_ids_in(orders))
     return " ".join(
         f"{s['order_id']} was last seen in {s['city']}, and goes by {s['carrier']}."
         for s in shipments
@@ -229,20 +236,30 @@ def whereabouts(orders: str) -> Script:
 
 def refund(orders: str) -> Script:
     sentences = []
-    for order_id in ids_in(orders):
+    for order_id in _ids_in(orders):
         done = yield DirectCall("refund_order", order_id=order_id)
         sentences.append(f"I refunded {done['amount']} dollars for {done['order_id']}.")
     return " ".join(sentences)
 
 
-def _for_skus(code: str, skus: str, **constants: object) -> Generator[Program | Search, Any, Any]:
+def _for_skus(
+    code: str, skus: str = "", **constants: object
+) -> Generator[Program | Search, Any, Any]:
     """Run a program for the SKUs that the question names, or else for all of them."""
     if skus:
-        program = Program(code, skus=ids_in(skus), **constants)
+        program = Program(code, skus=_ids_in(skus), **constants)
     else:
         program = Program(ALL_SKUS + code, **constants)
     yield Search(*sorted(program.tool_names))
     return (yield program)
+
+
+def _ids_in(words: str) -> list[str]:
+    """Split a list of ids. The shop's are spelt as it spells them: "SKU 123" is sku_123."""
+    return [
+        each.lower().replace(" ", "_") if re.fullmatch(r"(?i)(sku|cus|ord)[_ ]\d+", each) else each
+        for each in re.split(BETWEEN_IDS, words, flags=re.IGNORECASE)
+    ]
 
 
 def _counted(totals: dict[str, int]) -> str:

@@ -18,7 +18,7 @@ _STATISTICS: dict[str, Callable[[list[int]], float]] = {
     "highest": max,
     "range": lambda values: max(values) - min(values),
 }
-_WINDOWS = (3, 7, 14, 21, 30, 60, 90, 120)
+WINDOWS = (3, 7, 14, 21, 30, 60, 90, 120)
 
 
 @dataclass
@@ -34,7 +34,7 @@ def catalogue() -> list[AnyTool]:
         _report(statistic, measure, days)
         for measure in ("units", "revenue")
         for statistic in _STATISTICS
-        for days in _WINDOWS
+        for days in WINDOWS
     ]
     return [*SHOP_TOOLS, *reports]
 
