@@ -29,6 +29,7 @@ class Simulator:
         if isinstance(faults, str):
             raise TypeError("faults and habits are lists of names.")
         self.model = model
+        self.is_real = isinstance(model, RealModel)
         self.schedule = Schedule(faults, requests_per_minute)
         self._store = Store()
 

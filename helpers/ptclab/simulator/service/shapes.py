@@ -140,8 +140,7 @@ class Message(Replayed, total=False):
     phase: Literal["commentary", "final_answer"] | None
 
 
-@with_config(ConfigDict(strict=True, extra="allow"))  # an endpoint may add its own, as a signature
-class Reasoning(TypedDict, total=False):
+class Reasoning(Closed, total=False):
     type: Required[Literal["reasoning"]]
     id: Required[str]
     summary: Required[list[Item]]
@@ -227,8 +226,11 @@ REFUSED_OPTIONS = ("background", "conversation", "prompt")
 """Each needs an endpoint that the simulator lacks: polling, conversations or saved prompts."""
 
 
-def checked_body(body: object, typed_messages: bool) -> Item:
-    """Return the body with `input` as a list of typed items, or raise the service's error."""
+def checked_body(body: object, *, typed_messages: bool, extra_fields: bool) -> Item:
+    """Return the body with `input` as a list of typed items, or raise the service's error.
+
+    `extra_fields` lets an item keep what a real model's endpoint added, such as a signature.
+    """
     if not isinstance(body, dict):
         raise ServiceError("The request body must be a JSON object.")
     for name in REFUSED_OPTIONS:
@@ -243,7 +245,7 @@ def checked_body(body: object, typed_messages: bool) -> Item:
     if (body.get("prompt_cache_options") or {}).get("prewarm"):
         raise unsupported("warming the prompt cache", "prompt_cache_options.prewarm")
     _check_tools(body.get("tools") or [], _TOOLS, "tools")
-    _check_input(body["input"], typed_messages)
+    _check_input(body["input"], typed_messages, extra_fields)
     return body
 
 
@@ -259,7 +261,7 @@ def _check_tools(entries: list[Item], shapes: Shapes, place: str) -> None:
             _check_tools(entry["tools"], _GROUPED_TOOLS, f"{here}.tools")
 
 
-def _check_input(items: list[Item], typed_messages: bool) -> None:
+def _check_input(items: list[Item], typed_messages: bool, extra_fields: bool) -> None:
     for position, item in enumerate(items):
         if "type" not in item:
             if "role" in item and not typed_messages:
@@ -270,7 +272,7 @@ def _check_input(items: list[Item], typed_messages: bool) -> None:
         if isinstance(parts, list) and item.get("type") != "reasoning":
             _check_parts(parts, item.get("type") == "message", f"input[{position}]")
     try:
-        _INPUT.validate_python(items)
+        _INPUT.validate_python(items, extra="allow" if extra_fields else "forbid")
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         position = int(problem["loc"][0])

@@ -42,7 +42,9 @@ def application(simulator: Simulator, key: str | None = None) -> Flask:
         except ValueError as error:
             raise ServiceError(f"The request body is not valid JSON: {error}.") from None
         faults = simulator.schedule.next_request()
-        body = checked_body(parsed, typed_messages=project is not None)
+        body = checked_body(
+            parsed, typed_messages=project is not None, extra_fields=simulator.is_real
+        )
         response = simulator.respond(body, faults, _client_timeout())
         if "dropped_connection" in faults:
             return Response(iter(["{"]), headers={"Content-Length": "1000"})
