@@ -175,7 +175,7 @@ BY_AIRPORT = FRAME.groupby("airport")
         (None, "123", "123"),
         (str, '{"a": 1}', '{"a": 1}'),
         (None, np.array(["2026-03-16", "NaT"], "M8[ns]"), ["2026-03-16T00:00:00", None]),
-        (pd.DataFrame, FRAME[FRAME.delay > 5], [{"airport": "LGA", "delay": 8}]),
+        (pd.DataFrame, FRAME[FRAME.delay > 5], [{"index": 2, "airport": "LGA", "delay": 8}]),
         (pd.DataFrame, FRAME[:0], []),
         (pd.DataFrame, BY_AIRPORT.sum()[:1], [{"airport": "JFK", "delay": 4}]),
         (None, FRAME.set_index("delay", drop=False)[:1], [{"airport": "JFK", "delay": 1}]),

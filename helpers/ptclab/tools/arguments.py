@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -16,8 +17,9 @@ from typing_extensions import TypedDict
 from . import schema as schemas
 from .annotations import SchemaWriter, explaining, introduce_typed_dicts, resolved
 from .schema import MAX_DEPTH, MAX_PROPERTIES, Schema
-from .signature import is_app_user, layers
-from .validation import checker, fits, read_arguments
+from .signature import Origin, is_app_user, layers
+from .validation import argument_checker, read_arguments
+from .values import LARGEST_SAFE_INTEGER, place_of
 
 _DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 
@@ -25,22 +27,27 @@ _DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set
 class Arguments:
     """The arguments that a model may give to a function."""
 
-    def __init__(self, fields: dict[str, Any], descriptions: Mapping[str, str]) -> None:
+    def __init__(
+        self, fields: dict[str, Any], descriptions: Mapping[str, str], written: Schema | None = None
+    ) -> None:
+        """Hold arguments to `fields`, and first to a schema that the reader has `written`."""
         self._adapter = _adapter(fields)
-        written = self._adapter.json_schema(schema_generator=SchemaWriter)
-        for name, node in written["properties"].items():
+        derived = self._adapter.json_schema(schema_generator=SchemaWriter)
+        for name, node in derived["properties"].items():
             if description := _text_in(fields.get(name)) or descriptions.get(name):
                 node.setdefault("description", description)
-        self._schema = schemas.without_text_defaults(schemas.closed(written))
-        self._check_types = checker(schemas.types_only(self._schema), "arguments")
+        self._schema = schemas.without_text_defaults(schemas.closed(derived))
+        # Types are checked here, since pydantic alone would turn "7" into 7.
+        types = schemas.types_only(schemas.with_null_as_absent(self._schema))
+        self._checks = [argument_checker(schema) for schema in (written, types) if schema]
         self.strict = schemas.can_be_strict(self._schema)
-        self.parameters = schemas.for_the_wire(
-            schemas.with_optional_as_null(self._schema, require_all=self.strict)
-        )
+        nullable = schemas.with_optional_as_null(self._schema, require_all=self.strict)
+        self.parameters = schemas.with_items(schemas.for_the_wire(nullable))
 
-    def parse(self, text: str) -> dict[str, Any]:
-        data = _with_defaults_left_out(read_arguments(text), self._schema)
-        self._check_types(data)  # pydantic alone would turn "7" into 7
+    def parse(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
+        data = exact_arguments(text, origin, self._schema)
+        for check in self._checks:
+            check(data)
         try:
             return self._adapter.validate_json(json.dumps(data))
         except ValidationError as error:
@@ -139,32 +146,27 @@ def _text_in(annotation: Any) -> str | None:
     return _text_in(parts[0]) if parts else None
 
 
-def _with_defaults_left_out(data: Any, node: Schema) -> Any:
-    """Remove, at every level, each null that stands for "use the default"."""
-    if not isinstance(data, dict | list):
-        return data
-    if "anyOf" in node:
-        for variant in node["anyOf"]:
-            reading = _with_defaults_left_out(data, variant)
-            if fits(reading, schemas.types_only(variant)):
-                return reading
-        return _with_defaults_left_out(data, node["anyOf"][0])  # the check will say what is wrong
-    if isinstance(data, list):
-        return [_with_defaults_left_out(item, node.get("items", {})) for item in data]
-    listed = node.get("properties", {})
-    others = node.get("additionalProperties")
-    if not isinstance(others, dict):
-        others = {}
-    return {
-        name: _with_defaults_left_out(value, listed.get(name, others))
-        for name, value in data.items()
-        if value is not None or not _null_means_default(name, node)
-    }
+def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
+    """Parse a call's arguments, and refuse a number that its function would not get exactly."""
 
+    def exact(value: Any, *path: str | int) -> Any:
+        if isinstance(value, dict):
+            return {name: exact(each, *path, name) for name, each in value.items()}
+        if isinstance(value, list):
+            return [exact(each, *path, index) for index, each in enumerate(value)]
+        if not isinstance(value, int | float | Decimal):
+            return value
+        if not isinstance(value, int) and not math.isfinite(value):
+            raise ValueError(f"{place_of('', *path)}: JSON has no infinity and no NaN")
+        may_be_rounded = origin == "programmatic" and abs(value) > LARGEST_SAFE_INTEGER
+        if not (may_be_rounded or isinstance(value, Decimal)):
+            return value
+        declared = schemas.types_at(annotated, path) - {"null"}
+        if declared == {"number"}:  # a parameter that is a float asks for the nearest one
+            return float(value)
+        if "decimal" in declared and not may_be_rounded:
+            return str(value)
+        problem = "JavaScript may have rounded" if may_be_rounded else "a float would round"
+        raise ValueError(f"{place_of('', *path)}: {problem} this number, so take it as a string")
 
-def _null_means_default(name: str, parent: Schema) -> bool:
-    if name not in parent.get("properties", {}) or name in parent["required"]:
-        return False
-    # In `limit: int | None = 10` null is a value of its own, and the model can see the default.
-    node = parent["properties"][name]
-    return not (schemas.allows_null(node) and "default" in node)
+    return exact(read_arguments(text))

@@ -9,9 +9,9 @@ from .arguments import Arguments, bound_keywords, open_parameters, read_paramete
 from .from_function import results_of
 from .record import AnyTool, Tool
 from .results import Results
-from .schema import Schema
+from .schema import Schema, with_items
 from .signature import Signature, is_app_user
-from .validation import argument_reader
+from .validation import validator_of
 
 
 def from_definition(
@@ -25,25 +25,22 @@ def from_definition(
         "additionalProperties": False,
     }
     with explaining(name, "the definition"):
-        read = argument_reader(parameters)
-    annotated, user_parameters = _matched_arguments(function, name, parameters)
+        validator_of(parameters)
+    arguments, user_parameters = _matched_arguments(function, name, parameters)
     if entry.get("output_schema") and example is None:
         with explaining(name, "the output_schema"):
             results = Results(schema=entry["output_schema"])
     else:
         results = results_of(function, name, example, str_may_be_json=True)
 
-    def parse(text: str) -> dict[str, Any]:
-        return annotated.parse(json.dumps(read(text)))
-
     return Tool(
         name=name,
         description=entry.get("description") or "",
-        parameters=parameters,
+        parameters=with_items(parameters),
         strict=bool(entry.get("strict")),
         output_schema=results.output_schema,
         function=function,
-        signature=Signature(parse, results.serialise, user_parameters),
+        signature=Signature(arguments.parse, results.serialise, user_parameters),
         chosen_callers=entry.get("allowed_callers"),
         defer_loading=bool(entry.get("defer_loading")),
     )
@@ -90,4 +87,4 @@ def _matched_arguments(
             if not takes_any_keyword or extra in not_for_a_model:
                 raise TypeError("the definition lists it, but the function does not take it")
         fields[extra] = Any if extra in schema.get("required", []) else NotRequired[Any]
-    return Arguments(fields, {}), user_parameters
+    return Arguments(fields, {}, schema), user_parameters

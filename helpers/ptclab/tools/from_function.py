@@ -9,7 +9,7 @@ from .annotations import explaining, resolved
 from .arguments import Arguments, open_parameters, read_parameters
 from .docstrings import read_docstring
 from .record import AnyTool, Tool
-from .results import Results, ResultsLike
+from .results import Results, results_like
 from .signature import Signature, innermost
 
 
@@ -42,9 +42,9 @@ def results_of(
     """In a function written for another loop, `-> str` often stands for `json.dumps(result)`."""
     if example is not None:
         try:
-            return ResultsLike(example)
+            return results_like(example)
         except ValueError as error:
-            raise TypeError(f"Cannot make a tool of {name}: the example: {error}") from None
+            raise TypeError(f"Cannot make a tool of {name}: {error}") from None
     with explaining(name, "the return type"):
         annotation = resolved(inspect.signature(function).return_annotation, function)
         return Results(Any if str_may_be_json and annotation is str else annotation)

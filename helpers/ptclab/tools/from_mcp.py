@@ -1,19 +1,25 @@
 """The tools of an MCP server, for as long as a `with` block lasts."""
 
-import json
 import math
 import re
 import shlex
 import tempfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+import warnings
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, contextmanager
+from dataclasses import replace
 from typing import Any, TextIO
 
+import httpx2
+
+from ..common import Item, is_loopback
+from .arguments import exact_arguments
 from .record import AnyTool, Tool
 from .results import ANY_JSON, Results
-from .schema import without_text_defaults
-from .signature import Signature
-from .validation import argument_reader
+from .schema import with_items, without_patterns, without_text_defaults
+from .signature import Origin, Signature
+from .validation import argument_checker
+from .values import parsed_if_json
 
 PATIENCE_SECONDS = 60  # for a server to start. A call has the run's `tool_timeout`.
 LOG_LINES_SHOWN = 5
@@ -27,6 +33,8 @@ class McpError(RuntimeError):
 def mcp_tools(server: Any, *, read_only: Collection[str] = ()) -> Iterator[list[AnyTool]]:
     """Connect to an MCP server, and give its tools. A server started here ends with the block.
 
+    A tool whose definition cannot be used is left out, with a warning that names it.
+
     Args:
         server: A URL, a command such as `[sys.executable, "server.py"]`, or anything else that
             `mcp.Client` takes, such as `StdioServerParameters`.
@@ -34,61 +42,72 @@ def mcp_tools(server: Any, *, read_only: Collection[str] = ()) -> Iterator[list[
             writing and needs approval, whatever the server says of it.
     """
     from anyio.from_thread import start_blocking_portal
+    from mcp import Client
+
+    def call(name: str, arguments: Item) -> object:
+        if log.closed:
+            raise McpError("its server was closed at the end of the `with mcp_tools` block")
+        return _data_in(portal.call(client.call_tool, name, arguments, math.inf))
 
     read_only = [read_only] if isinstance(read_only, str) else read_only
+    listing = _Listing(call)
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace"))
-        client = _client_for(server, log)
+        client = Client(
+            _transport(server, log),
+            read_timeout_seconds=PATIENCE_SECONDS,
+            middleware=[listing.take_tools],
+            validate_tool_results=False,  # each tool checks the results that go to a program
+        )
         portal = stack.enter_context(start_blocking_portal())
         connection = portal.wrap_async_context_manager(client)
         try:
             connection.__enter__()
             # Not told of the block's own exception, which it would raise again inside a group.
             stack.callback(connection.__exit__, None, None, None)
-            listed = portal.call(_list_tools, client)
+            portal.call(listing.read_pages, client)
         except Exception as error:
             raise McpError(_why_not_connected(error, log)) from None
 
-        names = [each.name for each in listed]
+        names = [*listing.tools, *listing.faults]
         if unknown := [name for name in read_only if name not in names]:
             raise ValueError(f"read_only names {unknown[0]!r}, but the server's tools are {names}.")
-
-        def call(name: str, arguments: dict[str, Any]) -> object:
-            if log.closed:
-                raise McpError("its server was closed at the end of the `with mcp_tools` block")
-            return _data_in(portal.call(client.call_tool, name, arguments, math.inf))
-
-        yield [_from_mcp(each, call, writes=each.name not in read_only) for each in listed]
+        for name, fault in listing.faults.items():
+            warnings.warn(f"The MCP server's tool {name!r} is left out: {fault}", stacklevel=3)
+        yield [replace(made, writes=name not in read_only) for name, made in listing.tools.items()]
 
 
-def _client_for(server: Any, log: TextIO) -> Any:
-    from mcp import Client, StdioServerParameters, stdio_client
+def _transport(server: Any, log: TextIO) -> Any:
+    from mcp import StdioServerParameters, stdio_client
     from mcp.server import Server
     from mcp.server.mcpserver import MCPServer
 
     if isinstance(server, str) and server.startswith(("http://", "https://")):
-        return Client(
-            server, read_timeout_seconds=PATIENCE_SECONDS, keep_open_on_network_error=True
-        )
+        return _over_http(server)
     if isinstance(server, str):
         server = shlex.split(server.replace("\\", "\\\\"))  # a Windows path keeps its backslashes
     if isinstance(server, list | tuple) and server:
         command, *arguments = map(str, server)
         server = StdioServerParameters(command=command, args=arguments)
     if isinstance(server, StdioServerParameters):
-        server = stdio_client(server, errlog=log)  # a notebook's stderr is no file to write to
+        return stdio_client(server, errlog=log)  # a notebook's stderr is no file to write to
     if not isinstance(server, Server | MCPServer | AbstractAsyncContextManager):
         raise TypeError(f"mcp_tools takes a URL or a command, not this {type(server).__name__}.")
-    return Client(server, read_timeout_seconds=PATIENCE_SECONDS)
+    return server
 
 
-async def _list_tools(client: Any) -> list[Any]:
-    page = await client.list_tools()
-    listed = list(page.tools)
-    while page.next_cursor:
-        page = await client.list_tools(cursor=page.next_cursor)
-        listed += page.tools
-    return listed
+@asynccontextmanager
+async def _over_http(url: str) -> AsyncIterator[Any]:
+    from mcp.client.streamable_http import streamable_http_client
+
+    # A client with a transport of its own uses no proxy, which could not reach this machine.
+    direct = httpx2.AsyncHTTPTransport() if is_loopback(httpx2.URL(url).host) else None
+    timeout = httpx2.Timeout(PATIENCE_SECONDS, read=None)
+    async with (
+        httpx2.AsyncClient(transport=direct, timeout=timeout) as http,
+        streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as streams,
+    ):
+        yield streams
 
 
 def _why_not_connected(error: BaseException, log: TextIO) -> str:
@@ -100,40 +119,95 @@ def _why_not_connected(error: BaseException, log: TextIO) -> str:
     return f"{message}\nThe server wrote:\n{last_words}" if last_words else message
 
 
-def _from_mcp(listed: Any, call: Callable[[str, dict[str, Any]], object], writes: bool) -> AnyTool:
-    def function(**arguments: Any) -> object:
-        return call(listed.name, arguments)
+class _Listing:
+    """A server's tools, and the faults of those that cannot be used, by the server's names."""
 
-    function.__name__ = re.sub(r"[^a-zA-Z0-9_-]", "_", listed.name)  # MCP also allows dots
-    results = Results(schema=without_text_defaults(listed.output_schema or ANY_JSON))
-    return Tool(
-        name=function.__name__,
-        description=listed.description or "",
-        parameters=without_text_defaults({"properties": {}} | listed.input_schema),
-        strict=False,
-        output_schema=results.output_schema,
-        function=function,
-        signature=Signature(argument_reader(listed.input_schema), results.serialise),
-        writes=writes,
-    )
+    def __init__(self, call: Callable[[str, Item], object]) -> None:
+        self.tools: dict[str, AnyTool] = {}
+        self.faults: dict[str, str] = {}
+        self._call = call
+
+    async def read_pages(self, client: Any) -> None:
+        import anyio
+
+        cursors: list[str | None] = [None]
+        with anyio.move_on_after(PATIENCE_SECONDS):
+            while cursors[-1] not in cursors[:-1]:
+                known = len(self.tools)
+                cursor = (await client.list_tools(cursor=cursors[-1])).next_cursor
+                # "" is a cursor like any other, but some servers end with it and then start over.
+                if cursor is None or (cursors[-1] == "" and len(self.tools) == known):
+                    return
+                cursors.append(cursor)
+        raise McpError("its list of tools never ends")
+
+    async def take_tools(self, message: Any, send: Any) -> Any:
+        """Read each listed tool before the SDK does, since it refuses a whole list for one."""
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        usable = []
+        for entry in result["tools"]:
+            name = str(entry.get("name"))
+            try:
+                made = self._tool(entry)
+            except TypeError as error:
+                self.faults[name] = str(error)
+            else:
+                self.tools[name] = made
+                usable.append({"name": name, "inputSchema": made.parameters})
+        return result | {"tools": usable}
+
+    def _tool(self, entry: Item) -> AnyTool:
+        name, takes = entry.get("name"), entry.get("inputSchema") or {}
+        gives = entry.get("outputSchema") or ANY_JSON
+        if not (isinstance(name, str) and isinstance(takes, dict) and isinstance(gives, dict)):
+            raise TypeError("its name must be a string, and its schemas objects")
+        takes = {"type": "object", "properties": {}} | takes
+        if takes["type"] != "object":
+            raise TypeError("its arguments are not an object")
+        # The server checks its own patterns, in its own dialect of regular expressions.
+        check = argument_checker(without_patterns(takes))
+        results = Results(schema=without_patterns(gives))
+
+        def parse(text: str, origin: Origin = "programmatic") -> Item:
+            arguments: Item = exact_arguments(text, origin, annotated={})
+            check(arguments)
+            return arguments
+
+        def function(**arguments: Any) -> object:
+            return self._call(name, arguments)
+
+        function.__name__ = re.sub(r"[^a-zA-Z0-9_-]", "_", name)  # MCP also allows dots
+        if any(each.name == function.__name__ for key, each in self.tools.items() if key != name):
+            raise TypeError(f"another of its tools is also called {function.__name__}")
+        return Tool(
+            name=function.__name__,
+            description=str(entry.get("description") or ""),
+            parameters=with_items(without_text_defaults(takes)),
+            strict=False,
+            output_schema=without_text_defaults(results.output_schema),
+            function=function,
+            signature=Signature(parse, results.serialise),
+        )
 
 
 def _data_in(result: Any) -> object:
-    texts = [block.text for block in result.content if block.type == "text"]
     if result.is_error:
+        texts = [block.text for block in result.content if block.type == "text"]
         raise McpError(" ".join(texts) or "the server gave no reason")
     if result.structured_content is not None:
         return result.structured_content
-    if others := [block.type for block in result.content if block.type != "text"]:
-        raise McpError(f"it returned {others[0]} content, and a program takes only JSON")
-    values = [_parsed(text) for text in texts]
+    values = [_data_in_block(block) for block in result.content]
     if len(values) > 1:
         return values
     return values[0] if values else None
 
 
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
+def _data_in_block(block: Any) -> object:
+    if block.type == "resource_link":
+        return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+    content = block.resource if block.type == "resource" else block
+    if not hasattr(content, "text"):
+        raise McpError(f"it returned {block.type} content that is not text, and a tool gives JSON")
+    return parsed_if_json(content.text)

@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -42,6 +42,7 @@ class Tool(Generic[P, R]):
     defer_loading: bool = False
     namespace: Namespace | None = None
     safe_to_log: Sequence[str] = ()
+    example: object = None
 
     def __post_init__(self) -> None:
         functools.update_wrapper(self, self.function, updated=())
@@ -94,8 +95,8 @@ class Tool(Generic[P, R]):
         function: Callable[..., object] = self.function
         result = function(**arguments, **dict.fromkeys(self.signature.user_parameters, user))
         if inspect.iscoroutine(result):
-            return wait_for(result)
-        return list(result) if inspect.isgenerator(result) else result
+            result = wait_for(result)
+        return list(result) if isinstance(result, Iterator) else result  # such as a cursor
 
 
 AnyTool = Tool[..., Any]

@@ -1,14 +1,20 @@
-"""A function's result as a schema, and as the JSON that a program gets."""
+"""A function's result as a schema, and as the JSON that its caller gets."""
 
-import json
+import sqlite3
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
 from .annotations import SchemaWriter, classes_within, introduce_typed_dicts
-from .plain_data import plain_data, schema_for_class
-from .schema import Schema, closed, for_the_wire, is_untyped, map_children
-from .validation import checker, strict_json
+from .schema import Schema, closed, for_the_wire, is_untyped, json_type, with_items
+from .signature import Origin
+from .validation import checker
+from .values import Converter, Labelled, field_names, json_text, parsed_if_json, to_data
+
+MAX_OUTPUT_CHARACTERS = 10_485_760
 
 # Only a tool with an output schema has its result parsed for the program.
 ANY_JSON: Schema = {"description": "Any JSON value."}
@@ -20,7 +26,8 @@ class Results:
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         """Hold results to `schema` if there is one, and otherwise to the annotation."""
         introduce_typed_dicts(annotation)
-        self._declared = classes_within(annotation)
+        self._declared = frozenset(classes_within(annotation))
+        self._is_annotated = annotation is not Any
         # In a list, since pydantic takes no settings for a bare dataclass or TypedDict.
         self._adapter: TypeAdapter[list[Any]] = TypeAdapter(
             list[annotation], config=ConfigDict(arbitrary_types_allowed=True)
@@ -33,66 +40,64 @@ class Results:
             self.output_schema = schema
         self._reads_json_text = annotation is Any and schema.get("type") != "string"
         self._check = checker(schema, "result")
+        self.output_schema = with_items(self.output_schema)
 
-    def serialise(self, result: object) -> str:
-        data = self.as_data(result)
-        text = strict_json(data)
-        self._check(data)
+    def serialise(self, result: object, origin: Origin = "programmatic") -> str:
+        """Return a result as JSON. The schema binds only a program, which relies on it."""
+        for_program = origin == "programmatic"
+        if self._reads_json_text and isinstance(result, str):
+            result = parsed_if_json(result)
+        if self._is_annotated:
+            result = self._as_declared(result, Converter(for_program, self._declared))
+        data = to_data(result, for_program=for_program)
+        if for_program:
+            self._check(data)
+        text = json_text(data)
+        if len(text) > MAX_OUTPUT_CHARACTERS:
+            raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
         return text
 
-    def as_data(self, result: object) -> Any:
-        if self._reads_json_text and isinstance(result, str):
-            result = _parsed_if_json(result)
+    def _as_declared(self, result: object, converter: Converter) -> Any:
         return self._adapter.dump_python(
-            [plain_data(result, self._declared)],
+            [converter.to_data(result, "result")],
             mode="json",
             by_alias=True,
             warnings=False,
-            fallback=self._from_unknown_class,
+            fallback=converter.from_unknown_class,
         )[0]
 
-    def _from_unknown_class(self, value: object) -> object:
-        data = plain_data(value, self._declared)
-        if data is value:
-            raise ValueError(f"{type(value).__name__} is not JSON")
-        return data
+
+def results_like(example: object) -> Results:
+    """Describe a sample's fields and types. One sample cannot show what may be null or absent."""
+    if isinstance(example, str):
+        example = parsed_if_json(example)
+    schema = _described([to_data(example, "example", for_program=False)])
+    results = Results(schema=schema)
+    if schema:  # the service may want a plain "object" at the root
+        results.output_schema = schema | {"type": schema["type"][0]}
+    return results
 
 
-class ResultsLike(Results):
-    """Results shaped like a sample. One sample cannot show which values may be null or absent."""
-
-    def __init__(self, example: object) -> None:
-        from genson import SchemaBuilder
-
-        builder = SchemaBuilder(schema_uri=None)
-        builder.add_object(Results().as_data(example))
-        seen = builder.to_schema()
-        super().__init__(schema=_loosened(seen))
-        self.output_schema = self.output_schema | {"type": seen["type"]}
-
-
-def _loosened(node: Schema) -> Schema:
-    if node.get("type") == "null":
+def _described(samples: list[Any]) -> Schema:
+    """Describe the values that stand in one place of a sample, and give none of them."""
+    kinds = dict.fromkeys(json_type(sample) for sample in samples if sample is not None)
+    if not kinds:
         return {}
-    node = {key: value for key, value in node.items() if key != "required"}
-    if node.get("type") == "array":
-        node.setdefault("items", {})
-    if "type" in node:
-        kinds = node["type"] if isinstance(node["type"], list) else [node["type"]]
-        kinds = ["number" if kind == "integer" else kind for kind in kinds]
-        node["type"] = kinds if "null" in kinds else [*kinds, "null"]
-    if "anyOf" in node:
-        node["anyOf"] = [variant for variant in node["anyOf"] if variant != {"type": "null"}]
-    return map_children(node, _loosened)
-
-
-def _parsed_if_json(text: str) -> object:
-    """Undo the `json.dumps` that functions written for direct calls often end with."""
-    try:
-        data = json.loads(text)
-    except ValueError:
-        return text
-    return data if isinstance(data, dict | list) else text
+    schema: Schema = {"type": [*kinds, "null"]}
+    if "array" in kinds:
+        lists = [sample for sample in samples if isinstance(sample, list)]
+        schema["items"] = _described([item for each in lists for item in each])
+    by_field, by_other_keys = defaultdict(list), []
+    for sample in samples:
+        if isinstance(sample, dict):
+            names = [] if isinstance(sample, Labelled) else field_names(sample)
+            for key, value in sample.items():
+                (by_field[key] if key in names else by_other_keys).append(value)
+    if by_field:
+        schema["properties"] = {name: _described(values) for name, values in by_field.items()}
+    if by_other_keys:
+        schema["additionalProperties"] = _described(by_other_keys)
+    return schema
 
 
 class _Writer(SchemaWriter):
@@ -105,4 +110,13 @@ class _Writer(SchemaWriter):
         return field["type"] != "typed-dict-field" or super().field_is_required(field, total)
 
     def is_instance_schema(self, schema: Any) -> Schema:
-        return schema_for_class(schema["cls"])
+        """Describe what the converter makes of a class that pydantic does not know."""
+        kind = schema["cls"]
+        libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
+        if "pandas" in libraries and issubclass(kind, sys.modules["pandas"].DataFrame):
+            return {"type": "array", "items": {"type": "object"}}
+        if libraries & {"pandas", "numpy"} or issubclass(kind, Iterator):
+            return {}
+        if issubclass(kind, sqlite3.Row | Mapping) or hasattr(kind, "_asdict"):
+            return {"type": "object"}
+        raise TypeError(f"{kind.__name__} is not JSON: return a dict, a list or a dataclass")

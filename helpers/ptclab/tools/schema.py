@@ -1,7 +1,7 @@
 """Reshape JSON Schemas: from what pydantic writes to the subset that Azure documents."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 Schema = dict[str, Any]
@@ -18,9 +18,9 @@ _SHAPE = {
     "required",
     "additionalProperties",
 }
-_HOLDS_ONE = ("items", "additionalProperties")
-_HOLDS_A_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_HOLDS_NAMED = ("properties", "$defs", "definitions")
+_JSON_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object"}
+_HOLDS_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}
+_HOLDS_NAMED_SCHEMAS = {"properties", "$defs", "definitions"}
 
 
 def closed(root: Schema) -> Schema:
@@ -54,6 +54,11 @@ def can_be_strict(node: Schema) -> bool:
 
 def is_untyped(node: Schema) -> bool:
     return not node.keys() & {"type", "anyOf", "enum"}
+
+
+def json_type(value: object) -> str:
+    """Name the type of JSON data other than null."""
+    return next((name for kind, name in _JSON_TYPES.items() if isinstance(value, kind)), "number")
 
 
 def allows_null(node: Schema) -> bool:
@@ -98,6 +103,46 @@ def _optional(node: Schema) -> Schema:
     return {"anyOf": [*shape.get("anyOf", [shape]), {"type": "null"}], **notes}
 
 
+def with_null_as_absent(node: Schema) -> Schema:
+    """Forbid null wherever it means "use the default", so that `argument_checker` leaves it out.
+
+    In `limit: int | None = 10` null is a value of its own, and the model can see the default.
+    """
+    node = map_children(node, with_null_as_absent)
+    for name, child in node.get("properties", {}).items():
+        if name not in node["required"] and not ("default" in child and allows_null(child)):
+            node["properties"][name] = child | {"not": {"type": "null"}}
+    return node
+
+
+def with_items(node: Schema) -> Schema:
+    """Give every array the `items` that the service demands. A tuple's are any of its parts."""
+    node = map_children(node, with_items)
+    if "array" in node.get("type", "") and not isinstance(node.get("items"), dict):
+        parts = node.get("prefixItems") or node.get("items")
+        parts = parts if isinstance(parts, list) and parts else [{}]
+        kinds = [part for index, part in enumerate(parts) if part not in parts[:index]]
+        node["items"] = kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
+    return node
+
+
+def without_patterns(node: Schema) -> Schema:
+    return map_children({k: v for k, v in node.items() if k != "pattern"}, without_patterns)
+
+
+def types_at(node: Schema, path: Sequence[str | int]) -> set[str]:
+    """Return the types and formats that a closed schema gives to one place in its data."""
+    found = {kind for variant in node.get("anyOf", []) for kind in types_at(variant, path)}
+    if not path:
+        return found | {node[key] for key in ("type", "format") if key in node}
+    step, *rest = path
+    if isinstance(step, str):
+        child = node.get("properties", {}).get(step, node.get("additionalProperties"))
+    else:
+        child = dict(enumerate(node.get("prefixItems", []))).get(step, node.get("items"))
+    return found | types_at(child, rest) if isinstance(child, dict) else found
+
+
 def for_the_wire(node: Schema) -> Schema:
     """Move the keywords that Azure refuses into the description, for the model to read."""
     kept = {key: value for key, value in node.items() if key in _SHAPE or key == "description"}
@@ -112,7 +157,7 @@ def _with_note(node: Schema, note: str) -> Schema:
 
 
 def types_only(node: Schema) -> Schema:
-    kept = {key: value for key, value in node.items() if key in _SHAPE or key == "format"}
+    kept = {key: value for key, value in node.items() if key in (*_SHAPE, "format", "not")}
     return map_children(kept, types_only)
 
 
@@ -129,15 +174,15 @@ def map_children(node: Schema, change: Callable[[Schema], Schema]) -> Schema:
     """Return a copy of a schema, with `change` applied to each schema directly inside it."""
 
     def changed(child: Any) -> Any:
+        if isinstance(child, list):
+            return [changed(each) for each in child]
         return change(child) if isinstance(child, dict) else child  # true and false are schemas
 
     copy = dict(node)
     for key, value in node.items():
-        if key in _HOLDS_ONE:
+        if key in _HOLDS_SCHEMAS:
             copy[key] = changed(value)
-        elif key in _HOLDS_A_LIST:
-            copy[key] = [changed(child) for child in value]
-        elif key in _HOLDS_NAMED:
+        elif key in _HOLDS_NAMED_SCHEMAS and isinstance(value, dict):
             copy[key] = {name: changed(child) for name, child in value.items()}
     return copy
 

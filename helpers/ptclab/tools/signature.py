@@ -1,19 +1,30 @@
 """What a tool takes and gives, and the function that lies under its decorators."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, Literal, NoReturn, Protocol, TypeVar, get_args
+
+Origin = Literal["programmatic", "direct"]
+"""Who made a call: a program, or the model itself."""
+
+
+class _Parse(Protocol):
+    def __call__(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
+        """Turn a call's JSON into keyword arguments."""
+
+
+class _Serialise(Protocol):
+    def __call__(self, result: object, origin: Origin = "programmatic") -> str:
+        """Turn a result into JSON that its caller reads without loss."""
 
 
 @dataclass(frozen=True)
 class Signature:
     """The checks on each side of a call. Both raise ValueError, saying what is wrong."""
 
-    parse: Callable[[str], dict[str, Any]]
-    """Turn a call's JSON into keyword arguments."""
-    serialise: Callable[[object], str]
-    """Turn a result into strict JSON that fits the output schema."""
+    parse: _Parse
+    serialise: _Serialise
     user_parameters: Sequence[str] = ()
 
 

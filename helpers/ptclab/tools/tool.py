@@ -1,7 +1,7 @@
 """`tool`: choose the constructor for what it is given, and apply the options."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
@@ -62,6 +62,9 @@ def tool(
     """
 
     def decorate(source: Any) -> AnyTool:
+        nonlocal example
+        if isinstance(example, Iterator):  # it can be read only once
+            example = list(example)
         made = _constructed(source, name, example, definition)
         for inner in layers(source):
             if isinstance(inner, Tool) and inner.writes and not writes:
@@ -75,6 +78,7 @@ def tool(
             chosen_callers=made.chosen_callers if allowed_callers is None else allowed_callers,
             defer_loading=defer_loading or made.defer_loading,
             safe_to_log=[safe_to_log] if isinstance(safe_to_log, str) else list(safe_to_log),
+            example=made.example if example is None else example,
         )
 
     return decorate if function is None else decorate(function)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..common import PROGRAMS
 from .record import MODES, AnyTool, Mode, Namespace, Tool, require_valid_name
 
 
@@ -52,5 +53,5 @@ def definitions(tools: Sequence[AnyTool], mode: Mode = "programmatic") -> list[d
     if any(each.defer_loading for each in named.values()):
         entries.append({"type": "tool_search"})
     if mode == "programmatic":
-        entries.append({"type": "programmatic_tool_calling"})
+        entries.append(dict(PROGRAMS))
     return entries

@@ -1,10 +1,10 @@
 """Hold JSON to a schema, with no coercion."""
 
-import json
-import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import reduce
+from operator import getitem
 from typing import Any
 from uuid import UUID
 
@@ -18,8 +18,8 @@ from jsonschema_rs import (
 from pydantic import TypeAdapter
 
 from .schema import Schema
+from .values import from_json
 
-MAX_OUTPUT_CHARACTERS = 10_485_760
 _FORMATS = {
     "date": date,
     "date-time": datetime,
@@ -32,7 +32,7 @@ _FORMATS = {
 
 def checker(schema: Schema, root: str) -> Callable[[Any], None]:
     """Return a function that raises ValueError, naming the place, unless its data fits."""
-    validator = _validator(schema)
+    validator = validator_of(schema)
 
     def check(data: Any) -> None:
         try:
@@ -45,11 +45,7 @@ def checker(schema: Schema, root: str) -> Callable[[Any], None]:
     return check
 
 
-def fits(data: Any, schema: Schema) -> bool:
-    return _validator(schema).is_valid(data)
-
-
-def _validator(schema: Schema) -> Validator:
+def validator_of(schema: Schema) -> Validator:
     try:
         return validator_for(
             schema,
@@ -59,7 +55,7 @@ def _validator(schema: Schema) -> Validator:
             offline=True,  # a `$ref` to a URL or a file is never fetched
         )
     except ValueError as error:
-        raise TypeError(f"it is not JSON Schema: {error}") from None
+        raise TypeError(f"it is not JSON Schema: {str(error).splitlines()[0]}") from None
 
 
 def _deepest(error: ValidationError) -> ValidationError:
@@ -77,54 +73,37 @@ def _shortened(message: str) -> str:
 
 def read_arguments(text: str) -> Any:
     """Parse a call's arguments. Where there are none, some models send no text, or null."""
-    data = {} if text.strip() in ("", "null") else json.loads(text)
-    json.dumps(data, allow_nan=False)  # Python's parser lets NaN and 1e999 through
-    return data
+    return {} if text.strip() in ("", "null") else from_json(text)
 
 
-def argument_reader(schema: Schema) -> Callable[[str], dict[str, Any]]:
-    """Return a parser for a schema that someone else wrote.
+def argument_checker(schema: Schema) -> Callable[[Any], None]:
+    """Return a check that first removes each null which the schema does not allow.
 
-    A null that the schema does not allow means "use the default", so its key is left out.
+    A model sends null for "use the default", since a strict schema has no optional property.
     """
-    validator = _validator(schema)
+    validator = validator_of(schema)
     check = checker(schema | {"type": "object"}, "arguments")
 
-    def read(text: str) -> dict[str, Any]:
-        data: dict[str, Any] = read_arguments(text)
+    def check_arguments(data: Any) -> None:
         for error in list(validator.iter_errors(data)):
-            if error.instance is None and error.instance_path:
-                _remove_key(data, error.instance_path)
+            for *steps, name in _unwanted_nulls(error):
+                reduce(getitem, steps, data).pop(name, None)
         check(data)
-        return data
 
-    return read
-
-
-def _remove_key(data: Any, path: list[str | int]) -> None:
-    for step in path[:-1]:
-        data = data[step]
-    if isinstance(data, dict):
-        data.pop(path[-1], None)
+    return check_arguments
 
 
-def strict_json(data: Any) -> str:
-    """Return JSON that the service accepts and a program reads without loss."""
-    try:
-        text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        raise ValueError("JSON has no infinity and no NaN: use None for a missing number") from None
-    if len(text) > MAX_OUTPUT_CHARACTERS:
-        raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
-    text.encode()  # half of a surrogate pair could never be sent
-    if re.search(r"\d{16}", text):
-        json.loads(text, parse_int=_safe_integer)
-    return text
-
-
-def _safe_integer(digits: str) -> None:
-    if abs(int(digits)) > 2**53:
-        raise ValueError("JavaScript would round an integer over 2**53, so return it as a string")
+def _unwanted_nulls(error: ValidationError) -> list[list[str | int]]:
+    """Return the places of the properties whose null caused an error, if nothing else did."""
+    path = error.instance_path
+    if error.instance is None:
+        return [path] if path and isinstance(path[-1], str) else []
+    if isinstance(error.kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
+        for errors in error.kind.context:
+            nulls = [_unwanted_nulls(each) for each in errors]
+            if all(nulls):
+                return [place for places in nulls for place in places]
+    return []
 
 
 def _format_check(kind: type) -> Callable[[str], bool]:

@@ -1,0 +1,366 @@
+"""The one converter from Python to JSON: a value arrives exactly, or is refused with its place.
+
+Tools' results, a program's constants and the expected value of `equals` all pass through it.
+"""
+
+import copy
+import json
+import math
+import re
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from dataclasses import dataclass, fields, is_dataclass
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+LARGEST_SAFE_INTEGER = 2**53 - 1  # JavaScript's Number.MAX_SAFE_INTEGER
+
+
+def to_data(value: object, place: str = "result", *, for_program: bool = True) -> Any:
+    """Return a value as JSON data, or raise a ValueError whose text starts at `place`."""
+    return Converter(for_program).to_data(value, place)
+
+
+def to_json(value: object, place: str = "result", *, for_program: bool = True) -> str:
+    """Return a value as JSON text. With `for_program`, JavaScript reads it without loss."""
+    return json_text(to_data(value, place, for_program=for_program))
+
+
+def json_text(data: Any) -> str:
+    """Write converted data. A number that is too long for a float keeps its digits, as a string."""
+    text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, default=str)
+    text.encode()  # half of a surrogate pair could never be sent
+    return text
+
+
+def from_json(text: str) -> Any:
+    """Parse JSON without loss: a number with more digits than a float holds is a Decimal."""
+
+    def number(digits: str) -> float | Decimal:
+        nearest = float(digits)
+        spellings = (repr(nearest), f"{nearest:.17g}")  # as Python and C write a float
+        return nearest if Decimal(digits) in map(Decimal, spellings) else Decimal(digits)
+
+    return json.loads(text, parse_float=number, object_pairs_hook=_record)
+
+
+def parsed_if_json(text: str) -> Any:
+    """Parse the text of a JSON object or array. Any other text, such as "3.10", stays text."""
+    try:
+        return from_json(text) if text.lstrip().startswith(("{", "[")) else text
+    except json.JSONDecodeError:
+        return text
+
+
+class Inexact(ValueError):
+    """A value that would not arrive as it is. The text says what to use in its place."""
+
+    steps: tuple[str | int, ...] = ()
+
+
+class Labelled(dict[str, Any]):
+    """What a Series becomes: an object whose keys are labels, and so are data."""
+
+
+@dataclass(frozen=True)
+class Converter:
+    for_program: bool
+    """Also refuse the numbers that JavaScript would round."""
+    declared: frozenset[type] = frozenset()
+    """The classes that a return type names. Pydantic writes those, as its schema describes them."""
+
+    def to_data(self, value: object, place: str) -> Any:
+        try:
+            return self.convert(value)
+        except Inexact as error:
+            raise ValueError(f"{place_of(place, *error.steps)}: {error}") from None
+        except RecursionError:
+            raise ValueError(f"{place}: it contains itself, or is nested too deeply") from None
+
+    def convert(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind is str or kind is bool:
+            return value
+        if kind is int or kind is float:
+            return self._number(value)
+        if kind is dict or isinstance(value, Mapping):
+            return self._object(value.items())
+        if kind is list:
+            return self._each(enumerate(value))
+        return self._other(_from_libraries(value))
+
+    def table(self, table: Any) -> Any:
+        """Convert a DataFrame or a Series. Only pandas' own 0, 1, 2… is not kept as labels."""
+        if table.ndim == 1 and table.index.nlevels == 1:
+            if has_labels(table):
+                return Labelled(self._object(table.items()))
+            return self.convert(table.tolist())
+        if table.ndim == 1:
+            table = table.to_frame("value" if table.name is None else table.name)
+        if has_labels(table):
+            table = table.reset_index(allow_duplicates=True)
+        columns = [_column_name(column) for column in table.columns]
+        rows = table.itertuples(index=False, name=None)
+        return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
+
+    def _other(self, value: Any) -> Any:
+        is_declared = not self.declared.isdisjoint(type(value).__mro__[:-1])
+        if _is_a(value, "pandas", "DataFrame", "Series"):
+            return self.table(value)
+        if isinstance(value, BaseModel):
+            model = self._within_model(value)
+            return model if is_declared else self._by_pydantic(model)
+        if is_dataclass(value) and not isinstance(value, type):
+            return self._dataclass(value, is_declared)
+        if hasattr(value, "_asdict") and type(value) not in self.declared:
+            return self.convert(value._asdict())
+        if isinstance(value, Decimal):
+            return value if is_declared else self._decimal(value)
+        if isinstance(value, sqlite3.Row):
+            return self.convert(_record(zip(value.keys(), value, strict=True)))
+        if value is None or type(value) in (int, float, dict):
+            return self.convert(value)
+        if isinstance(value, Enum | str | bytes | bytearray) or not isinstance(value, _ARRAYS):
+            return value if is_declared else self._by_pydantic(value)
+        items = self._each(enumerate(value))
+        return tuple(items) if isinstance(value, tuple) and is_declared else items
+
+    def _number(self, number: float) -> float | None:
+        if isinstance(number, float):
+            if math.isinf(number):
+                raise Inexact("JSON has no infinity, so use None or a string")
+            return None if math.isnan(number) else number
+        # A declared type may write an integer as text. If not, it passes here again.
+        if abs(number) > LARGEST_SAFE_INTEGER and self.for_program and not self.declared:
+            raise Inexact("JavaScript would round an integer of 2**53 or more, so use a string")
+        return number
+
+    def _decimal(self, number: Decimal) -> Any:
+        """Give a number, since a program's `+` would join strings that no schema announced."""
+        if not number.is_finite():
+            return self._number(float(number))
+        if number == number.to_integral_value() and math.isfinite(number):
+            return self._number(int(number))
+        if Decimal(repr(float(number))) == number:
+            return float(number)
+        if self.for_program:
+            raise Inexact("JavaScript would lose some of its digits, so round it or use a string")
+        return number
+
+    def _each(self, parts: Iterable[tuple[str | int, Any]]) -> list[Any]:
+        converted = []
+        for step, part in parts:
+            try:
+                converted.append(self.convert(part))
+            except Inexact as error:
+                error.steps = (step, *error.steps)
+                raise
+        return converted
+
+    def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for key, value in pairs:
+            name = key if type(key) is str else _key(key)
+            if name in named:
+                raise Inexact(f"two values are both named {name!r}, so use a list of rows")
+            named[name] = value
+        return dict(zip(named, self._each(named.items()), strict=True))
+
+    def _dataclass(self, instance: Any, is_declared: bool) -> Any:
+        if not is_declared and hasattr(instance, "__pydantic_serializer__"):
+            return self._by_pydantic(self._dataclass(instance, is_declared=True))
+        given = {field.name: getattr(instance, field.name) for field in fields(instance)}
+        converted = self.convert(given)
+        if not is_declared:
+            return converted
+        twin = copy.copy(instance)
+        for name, value in converted.items():
+            _refuse_nan(name, given[name])
+            object.__setattr__(twin, name, value)  # it may be frozen
+        return twin
+
+    def _within_model(self, value: Any) -> Any:
+        """Mend or refuse what pydantic would lose. A model has its own ways to write the rest."""
+        if isinstance(value, BaseModel):
+            hidden = {name for name, field in type(value).model_fields.items() if field.exclude}
+            shown = {name: each for name, each in value if name not in hidden}
+            for name, each in shown.items():
+                _refuse_nan(name, each)
+            return value.model_copy(update=self._within_model(shown))
+        if isinstance(value, dict):
+            self._object((key, None) for key in value)
+            return {key: self._within_model(each) for key, each in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(map(self._within_model, value))
+        return self._number(value) if isinstance(value, float) else _from_time(value)
+
+    def _by_pydantic(self, value: object) -> Any:
+        """Convert a date, an enum, a UUID, a model or the like."""
+        try:
+            data = to_jsonable_python(value, fallback=self.from_unknown_class)
+        except (PydanticSerializationError, UnicodeError) as error:
+            raise Inexact(f"{type(value).__name__} is not JSON: {error}") from None
+        return self.convert(data)
+
+    def from_unknown_class(self, value: object) -> Any:
+        """Convert what pydantic meets and cannot write, such as a frame inside a model."""
+        known = _from_libraries(value)
+        if known is value and not _is_a(value, "pandas", "DataFrame", "Series"):
+            raise Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
+        return self.convert(known)
+
+
+_ARRAYS = Sequence | Set | MappingView | Iterator
+
+
+def has_labels(table: Any) -> bool:
+    index = table.index
+    is_default = _is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    return index.name is not None or not is_default
+
+
+def _is_a(value: object, library: str, *classes: str) -> bool:
+    """Recognise a library's classes without importing it, which takes long."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
+
+
+def _from_libraries(value: Any) -> Any:
+    """Return Python's own form of an array or a single value from NumPy or pandas."""
+    if _is_a(value, "numpy", "ndarray", "generic"):
+        if value.dtype.names:
+            return {name: value[name] for name in value.dtype.names}
+        if value.dtype.kind not in "mM":
+            return value.tolist()
+        import pandas as pd  # `tolist` would give a time in nanoseconds as a bare integer
+
+        if value.ndim:
+            return list(value)
+        value = (pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()])
+    if _is_a(value, "pandas", "Period", "Interval"):
+        return str(value)
+    if type(value).__module__.startswith("pandas") and not hasattr(value, "index"):
+        value = value.tolist() if hasattr(value, "tolist") else value
+    return _from_time(value)
+
+
+def _from_time(value: Any) -> Any:
+    """Deal with pandas' missing values and nanoseconds, which pydantic does not know."""
+    pandas = sys.modules.get("pandas")
+    if pandas and (value is pandas.NaT or value is pandas.NA):
+        return None
+    if pandas and isinstance(value, pandas.Timestamp) and value.nanosecond:
+        return value.isoformat()
+    if pandas and isinstance(value, pandas.Timedelta) and value.nanoseconds:
+        return value.isoformat()
+    return value
+
+
+def _refuse_nan(field: str, value: object) -> None:
+    if isinstance(value, float) and math.isnan(value):
+        raise Inexact(f"its field {field} holds NaN, so use None for a missing number")
+
+
+def _record(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a row. A join may repeat a column, and nothing is lost while the two agree."""
+    record: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in record and repr(record[name]) != repr(value):
+            raise Inexact(f"two different values are both named {name!r}, so rename one")
+        record[name] = value
+    return record
+
+
+def _column_name(column: object) -> str:
+    parts = column if isinstance(column, tuple) else [column]  # ("delay", "mean"), from `agg`
+    return "_".join(_key(part) for part in parts if _key(part))
+
+
+def _key(key: object) -> str:
+    if isinstance(key, tuple):
+        if any("_" in _key(part) or not _key(part) for part in key):
+            raise Inexact(f"the parts of the key {key!r} would run together, so use a list of rows")
+        return _column_name(key)
+    data = Converter(for_program=False, declared=frozenset([Decimal])).convert(key)
+    return str(data) if isinstance(data, str | Decimal) else json.dumps(data, default=str)
+
+
+def place_of(root: str, *steps: str | int) -> str:
+    """Write a place as a program would, such as `result.rows[3].id`."""
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    return (root + path).removeprefix(".")
+
+
+_NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+", re.ASCII)
+MOST_FIELDS = 100
+MOST_FIELDS_OF_ONE_TYPE = 20
+
+
+def field_names(record: Mapping[str, Any]) -> list[str]:
+    """Return the keys that may be shown to a model as fields. Any other may be data.
+
+    No test can tell whether `alice` is a field or a customer, so this one errs towards data.
+    """
+    names = [key for key in record if _NAME.fullmatch(key)]  # pm25 and OrderID, but not sku_101
+    values = [value for value in record.values() if value is not None]
+    if len({float if type(value) is int else type(value) for value in values}) > 1:
+        return names if len(record) <= MOST_FIELDS else []
+    # Values of one type suggest a map, and then any other sign of one decides.
+    objects = [frozenset(value) for value in values if isinstance(value, dict)]
+    is_a_map = (
+        len(names) < len(record)
+        or len(record) > MOST_FIELDS_OF_ONE_TYPE
+        or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
+        or len(set(objects)) < len(objects)  # the same fields under two keys
+    )
+    return [] if is_a_map else names
+
+
+def differences(got: Any, expected: Any, place: str, *, ordered: bool = True) -> Iterator[str]:
+    """Say where two JSON values differ. Unless `ordered`, lists match in any order."""
+    if isinstance(got, dict) and isinstance(expected, dict):
+        for name in expected | got:
+            field = place_of(place, name)
+            if name not in got:
+                yield f"{field} is missing"
+            elif name not in expected:
+                yield f"{field} was not expected"
+            else:
+                yield from differences(got[name], expected[name], field, ordered=ordered)
+    elif isinstance(got, list) and isinstance(expected, list):
+        have, want = ([_spelled(item, ordered) for item in items] for items in (got, expected))
+        missing, extra = Counter(want) - Counter(have), Counter(have) - Counter(want)
+        if ordered and missing and len(got) == len(expected):
+            for index, pair in enumerate(zip(got, expected, strict=True)):
+                yield from differences(*pair, place=place_of(place, index))
+        elif missing or extra:
+            for verb, items in (("lacks", missing), ("should not have", extra)):
+                if items:
+                    yield f"{place} {verb} {_examples(items)}"
+        elif ordered and have != want:
+            yield f"{place} is in the wrong order"
+    elif (actual := _spelled(got, ordered)) != (wanted := _spelled(expected, ordered)):
+        yield f"{place or 'the answer'} is {actual:.200}, not {wanted:.200}"
+
+
+def _spelled(value: Any, ordered: bool) -> str:
+    """Write a value as JSON, so that values that count as equal are the same text."""
+    if isinstance(value, dict):
+        pairs = (f'"{name}": {_spelled(value[name], ordered)}' for name in sorted(value))
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(value, list):
+        items = [_spelled(item, ordered) for item in value]
+        return "[" + ", ".join(items if ordered else sorted(items)) + "]"
+    is_whole = isinstance(value, float) and value.is_integer()
+    return json.dumps(int(value) if is_whole else value, ensure_ascii=False)
+
+
+def _examples(items: Counter[str]) -> str:
+    first, others = f"{next(iter(items)):.200}", items.total() - 1
+    return f"{first} and {others:,} other item{'s' * (others > 1)}" if others else first
