@@ -26,7 +26,7 @@ def check_install(python: str, source: str, folder: Path) -> None:
 
     output(scripts / "ptclab", "notebooks", "course")
     lessons = sorted((folder / "course" / "notebooks").glob("*.ipynb"))
-    assert len(lessons) == 12 and not broken_links(folder / "course")
+    assert len(lessons) == 14 and not broken_links(folder / "course")
     assert (folder / "course" / ".env.example").exists()
     ran = output(
         scripts / "jupyter",

@@ -55,7 +55,7 @@ def test_copied_lessons_keep_their_links_and_nobodys_work_is_overwritten(tmp_pat
     first.write_text("my work")
     second.unlink()
     main(["notebooks", str(tmp_path)])
-    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, 10)
+    assert (first.read_text(), second.exists(), len(others)) == ("my work", True, len(LESSONS) - 2)
     assert ": 1. Left as they were" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="Cannot copy"):
         main(["notebooks", str(first)])
