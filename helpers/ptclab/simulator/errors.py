@@ -1,6 +1,6 @@
 """Errors in the shape that the service sends."""
 
-from typing import Any
+from ..common import Item
 
 
 class ServiceError(Exception):
@@ -17,7 +17,7 @@ class ServiceError(Exception):
         super().__init__(message)
         self.status = status
         self.headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
-        self.body: dict[str, Any] = {"message": message, "type": kind, "param": param, "code": code}
+        self.body: Item = {"message": message, "type": kind, "param": param, "code": code}
 
 
 def unsupported(what: str, param: str | None = None) -> ServiceError:

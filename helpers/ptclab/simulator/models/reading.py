@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from ...common import Item
+from ...common import PROGRAMS, Item
 from .. import limits
 from ..errors import ServiceError
 from ..sandbox.runtime import RUNTIME, Call, Delivery
@@ -14,7 +14,7 @@ from .conversation import Conversation, is_json
 from .model import Action, FunctionCall, explain
 from .plans import DirectCall, Program, Say, Script, Search
 
-LOOK_AROUND = "text(Object.keys(tools));"
+LIST_TOOLS = "text(Object.keys(tools));"
 ONE_CALL_AT_A_TIME = """
 function oneCallAtATime() {
   let last = Promise.resolve();
@@ -27,27 +27,29 @@ function oneCallAtATime() {
 }"""
 
 
-class _Next(Exception):
+class _NextActions(Exception):
     """The history has run out, and these actions come next."""
 
     def __init__(self, *actions: Action) -> None:
         self.actions = list(actions)
 
 
-class Reading:
-    """One pass through a plan, which uses up the history as it goes."""
+class PlanFollower:
+    """Finds the model's next move. It keeps no state between requests: it follows the plan from
+    its top, taking each step's result from the history, until a step has none."""
 
     def __init__(
-        self, conversation: Conversation, habits: Collection[str], insist: bool = False
+        self, conversation: Conversation, habits: Collection[str], force_program: bool = False
     ) -> None:
         self.conversation, self.habits = conversation, habits
         choice = conversation.body.get("tool_choice")
-        self.insist = insist or choice == {"type": "programmatic_tool_calling"}
+        self.force_program = force_program or choice == PROGRAMS
         self.program_outputs = conversation.since_prompt("program_output")
         self.direct_calls = conversation.direct_calls()
-        self.looked_around = "two_programs" not in habits
+        self.listed_tools = "two_programs" not in habits
 
     def follow(self, script: Script, verbatim: bool = False) -> list[Action]:
+        """With `verbatim`, the plan gets what a step printed as text, even if it is JSON."""
         seen: Any = None
         try:
             while True:
@@ -60,70 +62,73 @@ class Reading:
                     seen = json.loads(printed) if not verbatim and is_json(printed) else printed
         except StopIteration as end:
             return [end.value if isinstance(end.value, Say) else Say(str(end.value))]
-        except _Next as next_up:
+        except _NextActions as next_up:
             return next_up.actions
 
     def _search(self, names: Sequence[str]) -> None:
         loaded = self.conversation.loaded()
         if wanted := [n for n in names if n in self.conversation.functions and n not in loaded]:
-            raise _Next(Search(*wanted))
+            raise _NextActions(Search(*wanted))
 
     def _run(self, step: Program) -> str:
         if self.conversation.body.get("tool_choice") == "none" and not (
             self.program_outputs or self.direct_calls
         ):
-            raise _Next(Say("I need a tool for that, and tool_choice is 'none'.", failed=True))
-        if not self._as_program(step):
-            return self._follow_privately(step)
-        if not self.looked_around:
-            self.looked_around = True
-            self._emit(Program(LOOK_AROUND))
+            raise _NextActions(
+                Say("I need a tool for that, and tool_choice is 'none'.", failed=True)
+            )
+        if not self._writes_a_program(step):
+            return self._call_directly(step)
+        if not self.listed_tools:
+            self.listed_tools = True
+            self._run_as_program(Program(LIST_TOOLS))
         if "serial_awaits" in self.habits and not isinstance(step, DirectCall):
-            return self._emit(_one_call_at_a_time(step))
-        return self._emit(step)
+            return self._run_as_program(_one_call_at_a_time(step))
+        return self._run_as_program(step)
 
-    def _as_program(self, step: Program) -> bool:
+    def _writes_a_program(self, step: Program) -> bool:
         conversation = self.conversation
-        if (
-            not conversation.offers("programmatic_tool_calling")
-            or "ignores_programs" in self.habits
-        ):
+        if not conversation.offers_programs or "ignores_programs" in self.habits:
             return False
         spellings = (step.code, _one_call_at_a_time(step).code)
-        if self.insist or any(p["code"] in spellings for p in conversation.since_prompt("program")):
+        if self.force_program or any(
+            p["code"] in spellings for p in conversation.since_prompt("program")
+        ):
             return True
         named = step.tool_names & conversation.functions.keys()
         all_direct = bool(named) and named <= set(conversation.callable_by("direct"))
         all_programmatic = named <= set(conversation.callable_by("programmatic"))
         return not all_direct or (all_programmatic and not isinstance(step, DirectCall))
 
-    def _emit(self, program: Program) -> str:
+    def _run_as_program(self, program: Program) -> str:
         if not self.program_outputs:
-            raise _Next(program)
+            raise _NextActions(program)
         output = self.program_outputs.pop(0)
         if output["status"] != "completed":
-            raise _Next(Say(f"The program failed. {output['result']}", failed=True))
+            raise _NextActions(Say(f"The program failed. {output['result']}", failed=True))
         return str(output["result"])
 
-    def _follow_privately(self, step: Program) -> str:
-        """Run the program out of sight, and make its calls as the model's own."""
+    def _call_directly(self, step: Program) -> str:
+        """Run the program out of sight, and make the calls of each pause as the model's own."""
         conversation = self.conversation
-        careless = "ignores_programs" in self.habits
-        names = conversation.loaded() if careless else conversation.callable_by("direct")
+        ignores_callers = "ignores_programs" in self.habits
+        names = conversation.loaded() if ignores_callers else conversation.callable_by("direct")
         progress = RUNTIME.advance(step.direct_code, names, self._direct_outputs, big_integers=True)
-        made = self._made(progress.calls)
+        made = self._items_of(progress.calls)
         if progress.status == "paused":
             waiting = [call for call, item in zip(progress.calls, made, strict=True) if not item]
             singly = conversation.body.get("parallel_tool_calls") is False
-            raise _Next(*(FunctionCall(*call) for call in (waiting[:1] if singly else waiting)))
+            raise _NextActions(
+                *(FunctionCall(*call) for call in (waiting[:1] if singly else waiting))
+            )
         if progress.status == "incomplete":
             reason = explain(progress.result, conversation, "direct")
-            raise _Next(Say(f"I could not finish. {reason}", failed=True))
+            raise _NextActions(Say(f"I could not finish. {reason}", failed=True))
         used = {item["call_id"] for item in made if item}
         self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]
         return progress.result
 
-    def _made(self, calls: Sequence[Call]) -> list[Item | None]:
+    def _items_of(self, calls: Sequence[Call]) -> list[Item | None]:
         """The history's item for each call, if it has one. The nth equal call gets the nth."""
         unused: defaultdict[Call, deque[Item]] = defaultdict(deque)
         for item in self.direct_calls:
@@ -133,7 +138,7 @@ class Reading:
 
     def _direct_outputs(self, calls: Sequence[Call]) -> list[Delivery]:
         outputs = []
-        for item in self._made(calls):
+        for item in self._items_of(calls):
             if item is None:
                 break
             outputs.append(Delivery(self.conversation.outputs[item["call_id"]], parse=True))

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from .conversation import Conversation
 from .model import Action
 from .plans import Plan, Program, Say, Script, Search
-from .reading import Reading
+from .reading import PlanFollower
 from .structured import in_format
 
 NO_PLAN = "I am the simulator's scripted model, and I have no plan for that prompt."
@@ -51,19 +51,21 @@ class ScriptedModel:
         if code := _fenced_program(prompt):
             # The other habits would put a different program, or none, in place of the reader's.
             habits = {"serial_awaits"}.intersection(self.habits)
-            reading = Reading(conversation, habits, insist=True)
-            return reading.follow(_only(Program(code)), verbatim=True)
+            follower = PlanFollower(conversation, habits, force_program=True)
+            return follower.follow(_one_program(Program(code)), verbatim=True)
         usable = [plan for plan in self.plans if conversation.functions.keys() >= set(plan.needs)]
         for plan in usable:
             if (parameters := plan.match(prompt)) is None:
                 continue
             if isinstance(plan.steps, Say):
                 return [plan.steps]
-            reading = Reading(conversation, self.habits)
+            follower = PlanFollower(conversation, self.habits)
             if isinstance(plan.steps, str):
                 program = Program(plan.steps, **parameters)
-                return reading.follow(_only(program, *sorted(program.tool_names)), verbatim=True)
-            return reading.follow(plan.steps(**parameters))
+                return follower.follow(
+                    _one_program(program, *sorted(program.tool_names)), verbatim=True
+                )
+            return follower.follow(plan.steps(**parameters))
         return [_no_plan(prompt, usable)]
 
 
@@ -85,7 +87,7 @@ def _long_words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{4,}", text)}
 
 
-def _only(program: Program, *search_for: str) -> Script:
+def _one_program(program: Program, *search_for: str) -> Script:
     yield Search(*search_for)
     return str((yield program))
 

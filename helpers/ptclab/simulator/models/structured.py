@@ -6,8 +6,9 @@ from typing import Any
 
 import jsonschema_rs
 
+from ...common import Item
 from ..errors import ServiceError
-from .conversation import Item, is_json
+from .conversation import is_json
 from .plans import Say
 
 

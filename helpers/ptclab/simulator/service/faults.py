@@ -4,11 +4,10 @@ import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from ...common import PROGRAMS, Item
 from ..errors import ServiceError
 from ..locks import LOCK
-from ..models.conversation import Item
 
 _ERRORS: dict[str, tuple[int, str, str]] = {
     "wrong_key": (
@@ -103,13 +102,13 @@ class Schedule:
         self._booked_until = booked + self._interval
 
 
-def raise_errors(faults: Collection[str], body: dict[str, Any]) -> None:
+def raise_errors(faults: Collection[str], body: Item) -> None:
     for kind, (status, code, message) in _ERRORS.items():
         if kind in faults:
             raise ServiceError(message, code=code, status=status, kind=code)
     offered = {tool["type"] for tool in body.get("tools") or []}
-    refused = f"Tool 'programmatic_tool_calling' is not supported with {body['model']}"
-    if "programmatic_tool_calling" in offered:
+    refused = f"Tool '{PROGRAMS['type']}' is not supported with {body['model']}"
+    if PROGRAMS["type"] in offered:
         if "no_programs" in faults:
             raise ServiceError(refused, "tools")
         if "no_programs_with_search" in faults and "tool_search" in offered:

@@ -10,8 +10,9 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 
+from ...common import Item
 from .. import limits
-from ..models.conversation import Item, namespace_of
+from ..models.conversation import namespace_of
 from ..sandbox.runtime import Start
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ...common import Item
 from .. import limits
 from ..errors import ServiceError, unsupported
-from ..models.conversation import Conversation, Item, caller_id, is_json, namespace_of, text_of
+from ..models.conversation import Conversation, caller_id, is_json, namespace_of, text_of
 from . import items
 
 

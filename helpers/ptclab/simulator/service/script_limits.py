@@ -1,10 +1,9 @@
 """Requests that a real model could serve and the scripted one cannot. They are refused."""
 
+from ...common import PROGRAMS, Item
 from ..errors import unsupported
-from ..models.conversation import Conversation, Item, caller_id
+from ..models.conversation import Conversation, caller_id
 from .shapes import MEDIA_PARTS
-
-_PROGRAM = {"type": "programmatic_tool_calling"}
 
 
 def refuse_media(conversation: Conversation) -> None:
@@ -27,7 +26,7 @@ def _tools_used(output: list[Item]) -> list[Item]:
     used: list[Item] = []
     for item in output:
         if item["type"] in ("program", "program_output") or caller_id(item):
-            used.append(_PROGRAM)
+            used.append(PROGRAMS)
         if item["type"] == "function_call":
             used.append({"type": "function", "name": item["name"]})
     return used

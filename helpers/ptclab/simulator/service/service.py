@@ -5,7 +5,8 @@ import secrets
 import time
 from collections.abc import Collection, Sequence
 
-from ..models.conversation import Conversation, Item, caller_id, text_of
+from ...common import Item
+from ..models.conversation import Conversation, caller_id, text_of
 from ..models.model import Model
 from ..models.real.model import RealModel
 from ..tokens import NO_TOKENS, usage

@@ -6,9 +6,9 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import ErrorDetails
 from typing_extensions import TypedDict
 
+from ...common import Item
 from .. import limits
 from ..errors import ServiceError, unsupported
-from ..models.conversation import Item
 
 Status = Literal["in_progress", "completed", "incomplete"] | None
 Name = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]+$", max_length=128)]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from ...common import Item
 from .. import limits
 from ..errors import ServiceError
 from ..locks import LOCK
-from ..models.conversation import Item
 
 BYTES_PER_DICT = 500  # roughly, beyond the text in it
 

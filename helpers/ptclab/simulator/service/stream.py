@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from ..models.conversation import Item
+from ...common import Item
 
 _AT_FIRST: dict[str, Item] = {
     "program": {"code": ""},

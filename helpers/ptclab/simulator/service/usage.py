@@ -1,3 +1,0 @@
-from ..tokens import count
-
-__all__ = ["count"]
