@@ -36,6 +36,8 @@ def test_the_code_is_kept_as_typed_even_when_it_fails(shell):
         ("x=[1, 2]  # a remark", "[1,2]"),
         ("x=dict(a=1, b=None) y=2", '{"a":1,"b":null}'),
         ("KEPT x=mine", '"; text(1) // ``` $HOME {mine}'),
+        ("x={'__proto__':1}", '{"__proto__":1}'),
+        ("x=__import__('pandas').Series([404,500,404]).value_counts()", '{"404":2,"500":1}'),
         ("x='{mine} $mine'", "{mine} $mine"),
     ],
 )
@@ -85,7 +87,8 @@ def test_what_is_printed_stays_text(shell):
         ("--tools", "Cannot read '--tools'"),
         ("x=cus_3", "Text needs quotes"),
         ("x=[1,", "not closed"),
-        ("x={1}", "must be JSON"),
+        ("x=object()", "x: object is not JSON"),
+        ("ids=[1,2**60]", r"ids\[1\]"),
     ],
 )
 def test_a_wrong_first_line_says_what_is_wrong(shell, line, words):

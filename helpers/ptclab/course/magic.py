@@ -52,8 +52,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
 def _run(code: str, options: Options) -> Shown:
     as_in_the_cell = f"// %%program\n{code}"  # so that an error's line number is the cell's
     try:
-        # In this thread, since a reader's tool may hold a SQLite connection.
-        done = run_program(as_in_the_cell, options.tools, constants=options.constants, threads=0)
+        done = run_program(as_in_the_cell, options.tools, constants=options.constants)
     except RunError as error:
         done = error.run
     except (TypeError, ValueError) as error:  # the tools or the constants are unusable

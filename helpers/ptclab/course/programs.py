@@ -7,7 +7,9 @@ from typing import Any
 
 from ..loop.run import run
 from ..loop.trace import Run
+from ..simulator.models.plans import declared
 from ..tools.record import AnyTool
+from ..tools.values import to_json
 from .offline import scripted
 from .tools import SHOP_TOOLS
 
@@ -30,14 +32,5 @@ def run_program(
     `constants` are defined for the program, on its first line so that no line number changes.
     Other keywords go to `run`.
     """
-    declared = "".join(_declaration(name, value) for name, value in (constants or {}).items())
-    return run(*scripted(), fenced(declared + code), tools, **options)
-
-
-def _declaration(name: str, value: object) -> str:
-    if not name.isidentifier():
-        raise ValueError(f"{name!r} cannot be the name of a constant.")
-    try:
-        return f"const {name} = {json.dumps(value, allow_nan=False)}; "
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"The constant {name} must be JSON data: {error}") from None
+    values = {name: json.loads(to_json(value, name)) for name, value in (constants or {}).items()}
+    return run(*scripted(), fenced(" ".join([*declared(values), code])), tools, **options)
