@@ -10,7 +10,7 @@ from support import QUESTION, STOCK_TOOLS, says, scripted
 from ptclab import definitions
 from ptclab.connection.client import local_client
 from ptclab.simulator import RealModel, Simulator
-from ptclab.simulator.service import shapes
+from ptclab.simulator.service import validation
 
 PROTOCOL = {
     *("model", "input", "instructions", "include", "max_output_tokens", "parallel_tool_calls"),
@@ -57,31 +57,31 @@ def bridged():
 def test_every_option_of_the_sdk_is_accounted_for():
     in_the_sdk = ResponseCreateParamsStreaming.__annotations__.keys()
     assert in_the_sdk == PROTOCOL | STEERING.keys() | REFUSED.keys()
-    assert in_the_sdk == shapes.Body.__annotations__.keys() | set(shapes.REFUSED_OPTIONS)
+    assert in_the_sdk == validation.Body.__annotations__.keys() | set(validation.REFUSED_OPTIONS)
 
 
 @pytest.mark.parametrize(
     ("theirs", "ours"),
     [
-        (sdk.FunctionToolParam, shapes.FunctionTool),
-        (sdk.NamespaceToolParam, shapes.Namespace),
-        (sdk.ToolSearchToolParam, shapes.SearchTool),
-        (sdk.ResponseTextConfigParam, shapes.Text),
-        (sdk.ResponseFormatTextJSONSchemaConfigParam, shapes.SchemaFormat),
-        (sdk.EasyInputMessageParam, shapes.Message),
-        (sdk.ResponseOutputMessageParam, shapes.Message),
-        (sdk.ResponseInputTextParam, shapes.Part),
-        (sdk.ResponseOutputTextParam, shapes.Part),
-        (sdk.ResponseInputImageParam, shapes.Part),
-        (sdk.ResponseInputFileParam, shapes.Part),
-        (sdk.ResponseReasoningItemParam, shapes.Reasoning),
-        (sdk.ResponseFunctionToolCallParam, shapes.FunctionCall),
-        (sdk.ResponseToolSearchOutputItemParamParam, shapes.SearchOutput),
-        (sdk_items.FunctionCallOutput, shapes.FunctionOutput),
-        (sdk_items.ItemReference, shapes.Reference),
-        (sdk_items.Program, shapes.Program),
-        (sdk_items.ProgramOutput, shapes.ProgramOutput),
-        (sdk_items.ToolSearchCall, shapes.SearchCall),
+        (sdk.FunctionToolParam, validation.FunctionTool),
+        (sdk.NamespaceToolParam, validation.Namespace),
+        (sdk.ToolSearchToolParam, validation.SearchTool),
+        (sdk.ResponseTextConfigParam, validation.Text),
+        (sdk.ResponseFormatTextJSONSchemaConfigParam, validation.SchemaFormat),
+        (sdk.EasyInputMessageParam, validation.Message),
+        (sdk.ResponseOutputMessageParam, validation.Message),
+        (sdk.ResponseInputTextParam, validation.Part),
+        (sdk.ResponseOutputTextParam, validation.Part),
+        (sdk.ResponseInputImageParam, validation.Part),
+        (sdk.ResponseInputFileParam, validation.Part),
+        (sdk.ResponseReasoningItemParam, validation.Reasoning),
+        (sdk.ResponseFunctionToolCallParam, validation.FunctionCall),
+        (sdk.ResponseToolSearchOutputItemParamParam, validation.SearchOutput),
+        (sdk_items.FunctionCallOutput, validation.FunctionOutput),
+        (sdk_items.ItemReference, validation.Reference),
+        (sdk_items.Program, validation.Program),
+        (sdk_items.ProgramOutput, validation.ProgramOutput),
+        (sdk_items.ToolSearchCall, validation.SearchCall),
     ],
 )
 def test_every_field_of_a_served_tool_or_item_is_known(theirs, ours):

@@ -14,7 +14,7 @@ from ptclab.simulator import limits
 from ptclab.simulator.errors import ServiceError
 from ptclab.simulator.locks import LOCK
 from ptclab.simulator.models.conversation import is_json
-from ptclab.simulator.service.store import Store
+from ptclab.simulator.service.service import Store
 
 TOOLS = definitions([get_inventory])
 ASKED = {"role": "user", "content": fenced("text(await tools.get_inventory({ sku: 'a' }))")}

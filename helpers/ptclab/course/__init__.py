@@ -1,6 +1,6 @@
 """The shop, its tools, the comparison tasks and the exercises' checks."""
 
-from .programs import fenced, run_program
+from .offline import fenced, run_program
 from .shop import SHOP, TODAY, Shop
 from .tools import (
     SHOP_TOOLS,

@@ -11,14 +11,17 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from ..loop.trace import RunError
+from ..loop.table import events_table
+from ..loop.text import clip, counted, verbatim
+from ..loop.trace import Run, RunError
 from ..tools.record import AnyTool
-from ..views.printout import printout
 from ..views.widgets import Shown
-from .programs import run_program
+from .offline import run_program
 from .tools import SHOP_TOOLS
 
 USAGE = "%%program [NAME] [CONSTANT=VALUE ...] [--tools TOOLS] [--no-run]"
+MOST_CHARACTERS = 4000
+NOTHING = "The program printed nothing. Pass a value to text() to print it."
 
 
 @dataclass
@@ -109,3 +112,27 @@ def _evaluate(expression: str, variables: dict[str, Any]) -> Any:
             f"Cannot evaluate {expression} as Python ({type(error).__name__}: {error}). "
             "Text needs quotes, and a variable needs its cell to have run."
         ) from None
+
+
+def printout(run: Run) -> Shown:
+    """What a reader's own program printed, and under it the calls that it made."""
+    result = clip(_result(run), MOST_CHARACTERS)
+    html = verbatim(result, MOST_CHARACTERS)
+    if not run.calls:
+        return Shown(html, result)
+    # The program is in the cell above, and the scripted model only repeats what it printed.
+    trace = [event for event in run.events() if event.event in ("call", "result")]
+    pauses = sum(bool(exchange.calls) for exchange in run.exchanges)
+    counts = f"{counted(len(run.calls), 'tool call')} in {counted(pauses, 'pause')}."
+    return Shown(html + events_table(trace, counts), f"{result}\n({counts})")
+
+
+def _result(run: Run) -> str:
+    if run.stopped:
+        return f"The application stopped the run. {run.stopped}"
+    output = next((item for item in run.items if item["type"] == "program_output"), None)
+    if output is None:  # every tool that it names is direct, so the model made the calls itself
+        return run.answer or NOTHING
+    if output["status"] != "completed":
+        return f"The program failed.\n{output['result']}"
+    return output["result"] or NOTHING

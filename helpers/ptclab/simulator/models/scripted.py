@@ -1,13 +1,20 @@
 """The scripted model: it picks the plan for a prompt, and follows it with the habits asked for."""
 
+import json
 import re
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
+from typing import Any
 
-from .conversation import Conversation
-from .model import Action
-from .plans import Plan, Program, Say, Script, Search
-from .reading import PlanFollower
+from ...common import PROGRAMS, Item
+from .. import limits
+from ..errors import ServiceError
+from ..sandbox.runtime import RUNTIME, Call, Delivery
+from .conversation import Conversation, is_json
+from .model import Action, FunctionCall, explain
+from .plans import DirectCall, Plan, Program, Say, Script, Search
 from .structured import in_format
 
 NO_PLAN = "I am the simulator's scripted model, and I have no plan for that prompt."
@@ -19,6 +26,18 @@ WAYS_ON = (
 HABITS = ("commentary", "late_answer", "serial_awaits", "two_programs", "ignores_programs")
 VARIED = HABITS[:4]
 """The habits of a model that works, but not in the way one first expects."""
+
+LIST_TOOLS = "text(Object.keys(tools));"
+ONE_CALL_AT_A_TIME = """
+function oneCallAtATime() {
+  let last = Promise.resolve();
+  for (const [name, call] of Object.entries(tools)) {
+    tools[name] = (args = {}) => {
+      const copy = JSON.parse(JSON.stringify(args));
+      return (last = last.then(() => call(copy)));
+    };
+  }
+}"""
 
 
 class ScriptedModel:
@@ -99,3 +118,147 @@ def _fenced_program(prompt: str) -> str | None:
     rest = prompt[opening.end() :]
     closing = re.search(rf"(?m)^[ \t]*{opening[1]}|{opening[1]}\s*\Z", rest)
     return (rest[: closing.start()] if closing else rest).strip() or ";"
+
+
+class _NextActions(Exception):
+    """The history has run out, and these actions come next."""
+
+    def __init__(self, *actions: Action) -> None:
+        self.actions = list(actions)
+
+
+class PlanFollower:
+    """Finds the model's next move. It keeps no state between requests: it follows the plan from
+    its top, taking each step's result from the history, until a step has none."""
+
+    def __init__(
+        self, conversation: Conversation, habits: Collection[str], force_program: bool = False
+    ) -> None:
+        self.conversation, self.habits = conversation, habits
+        choice = conversation.body.get("tool_choice")
+        self.force_program = force_program or choice == PROGRAMS
+        self.program_outputs = conversation.since_prompt("program_output")
+        self.direct_calls = conversation.direct_calls()
+        self.listed_tools = "two_programs" not in habits
+
+    def follow(self, script: Script, verbatim: bool = False) -> list[Action]:
+        """With `verbatim`, the plan gets what a step printed as text, even if it is JSON."""
+        seen: Any = None
+        try:
+            while True:
+                step = _send(script, seen)
+                if isinstance(step, Search):
+                    self._search(step.names)
+                    seen = None
+                else:
+                    printed = self._run(step)
+                    seen = json.loads(printed) if not verbatim and is_json(printed) else printed
+        except StopIteration as end:
+            return [end.value if isinstance(end.value, Say) else Say(str(end.value))]
+        except _NextActions as next_up:
+            return next_up.actions
+
+    def _search(self, names: Sequence[str]) -> None:
+        loaded = self.conversation.loaded()
+        if wanted := [n for n in names if n in self.conversation.functions and n not in loaded]:
+            raise _NextActions(Search(*wanted))
+
+    def _run(self, step: Program) -> str:
+        if self.conversation.body.get("tool_choice") == "none" and not (
+            self.program_outputs or self.direct_calls
+        ):
+            raise _NextActions(
+                Say("I need a tool for that, and tool_choice is 'none'.", failed=True)
+            )
+        if not self._writes_a_program(step):
+            return self._call_directly(step)
+        if not self.listed_tools:
+            self.listed_tools = True
+            self._run_as_program(Program(LIST_TOOLS))
+        if "serial_awaits" in self.habits and not isinstance(step, DirectCall):
+            return self._run_as_program(_one_call_at_a_time(step))
+        return self._run_as_program(step)
+
+    def _writes_a_program(self, step: Program) -> bool:
+        conversation = self.conversation
+        if not conversation.offers_programs or "ignores_programs" in self.habits:
+            return False
+        spellings = (step.code, _one_call_at_a_time(step).code)
+        if self.force_program or any(
+            p["code"] in spellings for p in conversation.since_prompt("program")
+        ):
+            return True
+        named = step.tool_names & conversation.functions.keys()
+        all_direct = bool(named) and named <= set(conversation.callable_by("direct"))
+        all_programmatic = named <= set(conversation.callable_by("programmatic"))
+        return not all_direct or (all_programmatic and not isinstance(step, DirectCall))
+
+    def _run_as_program(self, program: Program) -> str:
+        if not self.program_outputs:
+            raise _NextActions(program)
+        output = self.program_outputs.pop(0)
+        if output["status"] != "completed":
+            raise _NextActions(Say(f"The program failed. {output['result']}", failed=True))
+        return str(output["result"])
+
+    def _call_directly(self, step: Program) -> str:
+        """Run the program out of sight, and make the calls of each pause as the model's own."""
+        conversation = self.conversation
+        ignores_callers = "ignores_programs" in self.habits
+        names = conversation.loaded() if ignores_callers else conversation.callable_by("direct")
+        progress = RUNTIME.advance(step.direct_code, names, self._direct_outputs, big_integers=True)
+        made = self._items_of(progress.calls)
+        if progress.status == "paused":
+            waiting = [call for call, item in zip(progress.calls, made, strict=True) if not item]
+            singly = conversation.body.get("parallel_tool_calls") is False
+            raise _NextActions(
+                *(FunctionCall(*call) for call in (waiting[:1] if singly else waiting))
+            )
+        if progress.status == "incomplete":
+            reason = explain(progress.result, conversation, "direct")
+            raise _NextActions(Say(f"I could not finish. {reason}", failed=True))
+        used = {item["call_id"] for item in made if item}
+        self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]
+        return progress.result
+
+    def _items_of(self, calls: Sequence[Call]) -> list[Item | None]:
+        """The history's item for each call, if it has one. The nth equal call gets the nth."""
+        unused: defaultdict[Call, deque[Item]] = defaultdict(deque)
+        for item in self.direct_calls:
+            unused[_canonical(item["name"], item["arguments"])].append(item)
+        equals = (unused[_canonical(*call)] for call in calls)
+        return [items.popleft() if items else None for items in equals]
+
+    def _direct_outputs(self, calls: Sequence[Call]) -> list[Delivery]:
+        outputs = []
+        for item in self._items_of(calls):
+            if item is None:
+                break
+            outputs.append(Delivery(self.conversation.outputs[item["call_id"]], parse=True))
+        return outputs
+
+
+@lru_cache(limits.CALLS)
+def _canonical(name: str, arguments: str) -> Call:
+    """A client may send arguments back with other spacing, or with their keys in another order."""
+    return name, Delivery(arguments, parse=True).as_json()
+
+
+def _send(script: Script, seen: object) -> Program | Search:
+    try:
+        step = script.send(seen)
+        if not isinstance(step, Program | Search):
+            raise TypeError(
+                f"a plan yields Program, DirectCall or Search, not {type(step).__name__}"
+            )
+    except StopIteration:
+        raise
+    except Exception as error:
+        message = f"The scripted model's plan could not use {seen!r:.200}: {error!r:.200}"
+        raise ServiceError(message, code="plan_failed") from error
+    return step
+
+
+def _one_call_at_a_time(step: Program) -> Program:
+    """Make each call wait for the one before. The program's lines keep their numbers."""
+    return Program(f"oneCallAtATime(); {step.code}\n{ONE_CALL_AT_A_TIME}")

@@ -4,19 +4,25 @@ import hashlib
 import secrets
 import time
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from ...common import Item
+from cachetools import LRUCache
+
+from ...common import PROGRAMS, Item
+from .. import limits
+from ..errors import ServiceError, unsupported
+from ..locks import LOCK
 from ..models.conversation import Conversation, caller_id, text_of
 from ..models.model import Model
 from ..models.real.model import RealModel
 from ..tokens import NO_TOKENS, usage
-from . import rules, script_limits
 from .faults import ENDINGS, Fault, Schedule, raise_errors, with_faults
 from .items import identifier
 from .responder import Responder
-from .store import Store
+from .validation import MEDIA_PARTS, check_rules
 
 CREATED_AT = 1773662400  # the moment at which a program's clock stands
+BYTES_PER_DICT = 500  # of a stored item: roughly, beyond the text in it
 
 
 class Simulator:
@@ -39,7 +45,7 @@ class Simulator:
         earlier = self._store.history(body.get("previous_response_id"))
         sent = [self._store.resolved(item) for item in body["input"]]
         conversation = Conversation(body, earlier + sent, timeout)
-        rules.enforce(conversation)
+        check_rules(conversation)
 
         if isinstance(self.model, RealModel):
             response = _real_response(self.model, conversation, faults)
@@ -68,11 +74,11 @@ def _real_response(model: RealModel, conversation: Conversation, faults: Collect
 
 
 def _scripted_response(model: Model, conversation: Conversation, faults: Collection[str]) -> Item:
-    script_limits.refuse_media(conversation)
+    _refuse_media(conversation)
     response_id = _id_from_request(conversation.body)
     responder = Responder(model, conversation, response_id, _encrypts(conversation, faults))
     output = responder.output()
-    script_limits.refuse_unmet_choice(conversation, output)
+    _refuse_unmet_choice(conversation, output)
     tokens = usage(conversation, output)
     response = _envelope(conversation.body, response_id)
     response |= {"simulated": True, "output": output, "usage": tokens}
@@ -132,3 +138,95 @@ def _envelope(body: Item, response_id: str) -> Item:
         **defaults,
         **echoed,
     }
+
+
+def _refuse_media(conversation: Conversation) -> None:
+    for message in conversation.of("message"):
+        parts = message["content"]
+        if isinstance(parts, list) and any(part["type"] in MEDIA_PARTS for part in parts):
+            raise unsupported("images or files with its scripted model", "input")
+
+
+def _refuse_unmet_choice(conversation: Conversation, output: list[Item]) -> None:
+    """A script cannot improvise, so its plan must happen to meet the request's `tool_choice`."""
+    if not _meets(conversation.body.get("tool_choice"), _tools_used(output)):
+        raise unsupported(
+            "a tool_choice that its scripted model's plan does not meet", "tool_choice"
+        )
+
+
+def _tools_used(output: list[Item]) -> list[Item]:
+    """The tools behind these items, each written as a `tool_choice` names it."""
+    used: list[Item] = []
+    for item in output:
+        if item["type"] in ("program", "program_output") or caller_id(item):
+            used.append(PROGRAMS)
+        if item["type"] == "function_call":
+            used.append({"type": "function", "name": item["name"]})
+    return used
+
+
+def _meets(choice: str | Item | None, used: list[Item]) -> bool:
+    match choice:
+        case None | "auto" | "none":
+            return True
+        case "required":
+            return bool(used)
+        case {"type": "allowed_tools", "mode": mode, "tools": list(allowed)}:
+            return all(tool in allowed for tool in used) and _meets(mode, used)
+    return choice in used
+
+
+class Stored(NamedTuple):
+    items: list[Item]
+    size: int
+
+
+class Store:
+    """The responses that a request can name by `previous_response_id` or `item_reference`."""
+
+    def __init__(self) -> None:
+        self._entries: LRUCache[tuple[str, str], Stored] = LRUCache(
+            limits.STORED_BYTES, getsizeof=lambda entry: entry.size
+        )
+
+    def keep(self, response_id: str, history: list[Item], output: list[Item]) -> None:
+        """Store a response's whole history, and each item of its output under its own id."""
+        self._put("response", response_id, history)
+        for item in output:
+            self._put("item", item["id"], [item])
+
+    def history(self, response_id: str | None) -> list[Item]:
+        if not response_id:
+            return []
+        if found := self._get("response", response_id):
+            return found.items
+        message = f"Previous response with id '{response_id}' not found."
+        raise ServiceError(message, "previous_response_id", "previous_response_not_found")
+
+    def resolved(self, item: Item) -> Item:
+        """Return the item that a reference stands for. Any other item is returned as it is."""
+        if item["type"] != "item_reference":
+            return item
+        if found := self._get("item", item["id"]):
+            return found.items[0]
+        raise ServiceError(
+            f"Item with id '{item['id']}' not found. Items are kept only when 'store' is true, "
+            "and only while the simulator runs. Send the item itself.",
+            "input",
+            status=404,
+        )
+
+    def _get(self, kind: str, key: str) -> Stored | None:
+        with LOCK:
+            return self._entries.get((kind, key))
+
+    def _put(self, kind: str, key: str, items: list[Item]) -> None:
+        size = sum(map(_size, items))
+        if size <= limits.STORED_BYTES:
+            with LOCK:
+                self._entries[kind, key] = Stored(items, size)
+
+
+def _size(item: Item) -> int:
+    return BYTES_PER_DICT + sum(len(str(value)) for value in item.values())

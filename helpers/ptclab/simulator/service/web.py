@@ -1,20 +1,21 @@
 """The simulator over HTTP: on a loopback port, or inside this process with no port at all."""
 
+import hmac
 import json
 import math
+import re
 
 import httpx2
 import pydantic_core
-from flask import Flask, Response, request
+from flask import Flask, Request, Response, request
 from waitress.server import BaseWSGIServer, create_server
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from .. import limits
 from ..errors import ServiceError, unsupported
-from . import access
 from .service import Simulator
-from .shapes import checked_body
 from .stream import server_sent_events
+from .validation import checked_body
 
 
 def application(simulator: Simulator, key: str | None = None) -> Flask:
@@ -25,9 +26,10 @@ def application(simulator: Simulator, key: str | None = None) -> Flask:
 
     @app.before_request
     def admit() -> None:
-        access.refuse_web_pages(request)
+        """With a real model behind the server, a request can cost money."""
+        _refuse_web_pages(request)
         if key is not None:
-            access.demand_key(request, key)
+            _demand_key(request, key)
 
     @app.post("/openai/v1/responses")
     @app.post("/openai/responses")  # Azure's older path, with ?api-version=
@@ -108,3 +110,24 @@ def listen(simulator: Simulator, port: int = 0, key: str | None = None) -> BaseW
     )
     assert isinstance(server, BaseWSGIServer)
     return server
+
+
+def _refuse_web_pages(request: Request) -> None:
+    """Any page open in a browser can post to loopback, but it cannot hide where it came from."""
+    # A page whose own name has been pointed at 127.0.0.1 sends that name as the Host.
+    host = request.headers.get("Host", "")
+    if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host, re.IGNORECASE):
+        raise ServiceError("The simulator answers to 127.0.0.1 and localhost only.")
+    if request.origin not in (None, f"{request.scheme}://{host}"):
+        message = "The simulator does not answer web pages, and the request has an Origin header."
+        raise ServiceError(message, code="foreign_origin", status=403)
+
+
+def _demand_key(request: Request, key: str) -> None:
+    offered = [request.headers.get("api-key", "")]
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        offered.append(token.strip())
+    if not any(hmac.compare_digest(each.encode(), key.encode()) for each in offered):
+        message = "The API key is missing or wrong. Use the one that `ptclab serve` printed."
+        raise ServiceError(message, code="invalid_api_key", status=401)
