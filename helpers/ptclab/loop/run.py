@@ -14,9 +14,15 @@ from ..tools.record import AnyTool, Mode
 from ..tools.toolset import by_name, definitions
 from .calls import answer_calls, check_budgets, supply_results
 from .failures import advice_on_programs
-from .policy import Policy, lists_policy_keywords, policy_settings
-from .request import check_client, checked_options, opening_items, unforced
-from .response import send
+from .policy import (
+    Policy,
+    check_client,
+    checked_options,
+    lists_policy_keywords,
+    opening_items,
+    policy_settings,
+)
+from .request import send
 from .stopping import noting_why_it_stops
 from .trace import Call, Item, Run, RunError, message_text
 
@@ -89,6 +95,13 @@ def final_words(output: list[Item]) -> tuple[str | None, str | None]:
     if not final:
         return None, None
     return "\n".join(message_text(message) for message in final), None
+
+
+def unforced(tool_choice: Any) -> Any:
+    """Return a `tool_choice` that allows the same tools, and also allows an answer."""
+    if isinstance(tool_choice, dict) and tool_choice.get("type") == "allowed_tools":
+        return tool_choice | {"mode": "auto"}
+    return "none" if tool_choice == "none" else "auto"
 
 
 def require_progress(run: Run) -> None:

@@ -12,8 +12,7 @@ from ipywidgets import Button, HBox
 from openai import OpenAI
 from pydantic import BaseModel
 
-from ..loop.policy import ProposedCall
-from ..loop.request import check_client, checked_options
+from ..loop.policy import ProposedCall, check_client, checked_options
 from ..loop.run import resume
 from ..loop.text import verbatim
 from ..loop.trace import Call, Run, RunError
