@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from email.utils import formatdate
 
 import httpx2
 import pytest
@@ -209,6 +211,24 @@ def test_a_wait_in_milliseconds_is_honoured(sleeps):
     throttled = [httpx2.Response(429, headers={"retry-after-ms": "5000"}) for _ in range(6)]
     done = run(scripted(*throttled, [says("Done.")])[0], "m", "Hi")
     assert (sleeps, done.lost_requests) == ([5] * 6, 0)
+
+
+def test_a_wait_until_a_date_is_honoured(sleeps):
+    in_a_minute = {"retry-after": formatdate(time.time() + 60, usegmt=True)}
+    run(scripted(httpx2.Response(503, headers=in_a_minute), [says("Done.")])[0], "m", "Hi")
+    assert 30 < sum(sleeps) <= 60
+
+
+@pytest.mark.parametrize("asked", ["soon", "-1", "0", "nan", ""])
+def test_without_a_usable_wait_each_is_twice_as_long_up_to_eight_seconds(sleeps, asked):
+    throttled = [httpx2.Response(429, headers={"retry-after": asked}) for _ in range(7)]
+    run(scripted(*throttled, [says("Done.")])[0], "m", "Hi")
+    assert sleeps == pytest.approx([0.4, 0.8, 1.6, 3.2, 6.4, 8, 8], abs=0.11)
+
+
+def test_an_error_that_the_service_says_to_retry_is_retried(sleeps):
+    again = httpx2.Response(400, headers={"x-should-retry": "true"})
+    assert run(scripted(again, [says("Done.")])[0], "m", "Hi").exchanges[0].retries == ["HTTP 400"]
 
 
 def test_a_wait_of_minutes_needs_a_budget_that_covers_it(sleeps):

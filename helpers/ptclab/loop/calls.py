@@ -8,10 +8,10 @@ from typing import Any
 
 from ..common import PROGRAMS
 from ..tools.record import AnyTool
-from .failures import advice_on_programs
 from .jobs import Job, audit, run_together, unfinished_job
 from .marks import mark_as_settled, require_never_started
 from .policy import ProposedCall
+from .request import advice_on_programs
 from .trace import Call, Run, RunError, refuse
 
 

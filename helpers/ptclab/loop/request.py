@@ -1,119 +1,177 @@
-"""Send a run's request, and add what came back to its trace."""
+"""Send one request: retry it, add its response to the trace, or say why it failed."""
 
+import json
+import ssl
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 
-from openai import APIConnectionError, APIStatusError, OpenAI
+from openai import APIConnectionError, APIStatusError, OpenAI, RequestOptions
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
-from .failures import advice_on_programs
+from ..common import PROGRAMS, Item, send_with_extras, without_secrets
 from .policy import check_client as check_client
 from .policy import checked_options as checked_options
 from .policy import opening_items as opening_items
-from .retries import Status, describe, may_be_billed, name_of, post
-from .trace import Call, Exchange, Item, Run, RunError, Usage, message_text
+from .trace import Call, Exchange, Run, RunError, Usage, message_text
 
-_NOT_THE_API = "The reply is not from the Responses API"
+BACK_OFF = wait_exponential(multiplier=0.4, max=8) + wait_random(0, 0.1)
+SHORTEST_WAIT = 0.05  # so that any budget runs out, however little the service asks for
+MAX_FAILED_ATTEMPTS = 4  # unlike a 429, a 5xx or a lost reply may have been billed
+THROTTLED = "HTTP 429"
+OUT_OF_QUOTA = "insufficient_quota"
+USE_THE_LOCAL_RUNTIME = (
+    "To run programs on this machine, set PTCLAB_RUNTIME=local and use connect(). "
+    'To do without programs, pass mode="parallel".'
+)
 
 
-class _NotAResponse(Exception):
-    pass
+def send(client: OpenAI, run: Run, body: Item, extras: Item) -> list[Item]:
+    """Return the items of a completed response, or raise RunError.
 
-
-def send(client: OpenAI, run: Run, body: Item) -> list[Item]:
-    """Return the items of a completed response, or raise RunError."""
+    `extras` are options that the caller did not ask for. An endpoint may refuse them.
+    """
     started = time.perf_counter()
-    failures: list[Status] = []
+    retries: list[str] = []
     try:
-        response = post(client, body, run.policy, failures)
-        exchange = _read(response, run.unsent)
-    except KeyboardInterrupt:
-        run.lost_requests += 1
-        raise
-    except _NotAResponse as error:
-        has_items = isinstance(response, dict) and "output" in response
-        advice = advice_on_programs(run) if has_items else ""
-        raise RunError("service", f"{error}{advice}", run) from None
+        post = partial(_post_with_retries, client, run, retries)
+        response = send_with_extras(post, client, body, extras)
     except Exception as error:
         # Not chained: the SDK's error holds the request's headers.
-        raise _service_error(error, client, run, attempts=len(failures)) from None
-    finally:
-        run.lost_requests += sum(may_be_billed(status) for status in failures)
-    exchange.seconds = time.perf_counter() - started
-    exchange.retries = [name_of(status) for status in failures]
+        raise _service_error(error, client, run, attempts=len(retries) + 1) from None
 
+    exchange = _read(response, client, run)
+    exchange.seconds, exchange.retries = time.perf_counter() - started, retries
     call_ids = [call.call_id for call in run.calls + exchange.calls]
     if len(set(call_ids)) < len(call_ids):
         exchange.status, exchange.calls = "a repeat of an earlier call_id", []
     run.exchanges.append(exchange)
     if exchange.status != "completed":
-        raise RunError("response", f"The response ended as {exchange.status}{_why(response)}.", run)
+        message = f"The response ended as {exchange.status}{_why(response, client, run)}."
+        raise RunError("response", message, run)
     run.unsent = []
     return exchange.output
 
 
-def _service_error(error: Exception, client: OpenAI, run: Run, attempts: int) -> RunError:
-    text = describe(error, client, run.policy.secrets)
-    gave_up = f" Gave up after {attempts} attempts." if attempts > 1 else ""
-    if isinstance(error, APIStatusError):
-        if "output_schema" in f"{error.param} {text}":
-            text += _advice_on_output_schemas(run.tools)
-        return RunError("service", text + gave_up, run, code=error.code)
-    # The words are from this side: the HTTP library, or the function that fetches a token.
-    message, _, words = text.partition(": ")
-    if not isinstance(error, APIConnectionError):
-        message = f"Sending the request raised {message}"
-    return RunError("service", message, run, quote=words + gave_up)
+# Retries. The SDK's own cannot be told to stop at spent quota, or to count a 429 apart.
 
 
-def _advice_on_output_schemas(entries: list[Item]) -> str:
-    tools = [tool for entry in entries for tool in entry.get("tools", [entry])]
-    names = [
-        tool["name"]
-        for tool in tools
-        if "output_schema" in tool and tool["output_schema"].get("type") != "object"
-    ]
-    if not names:
-        return ""
-    return (
-        f" The service may accept only tools that return an object. Have {', '.join(names)} "
-        'return a dict such as {"rows": rows}, and say so with `-> dict` or example=.'
+def _post_with_retries(client: OpenAI, run: Run, retries: list[str], body: Item) -> Any:
+    """Return the response's JSON. Each failure that is waited out is named in `retries`."""
+
+    def should_give_up(state: RetryCallState) -> bool:
+        failures = [*retries, _name_of(_error_in(state))]
+        too_many = len(failures) - failures.count(THROTTLED) >= MAX_FAILED_ATTEMPTS
+        return too_many or state.idle_for + state.upcoming_sleep > run.policy.retry_budget
+
+    def announce(state: RetryCallState) -> None:
+        retries.append(_name_of(_error_in(state)))
+        run.policy.on_wait(f"{retries[-1]}: trying again in {state.upcoming_sleep:.1f} s")
+
+    retrying = Retrying(
+        retry=retry_if_exception(_is_transient),
+        wait=lambda state: _wait_asked_for(_error_in(state)) or BACK_OFF(state),
+        stop=should_give_up,
+        before_sleep=announce,
+        reraise=True,
     )
+    return retrying(_post, client, run, body)
 
 
-def _read(response: Any, sent: list[Item]) -> Exchange:
+def _post(client: OpenAI, run: Run, body: Item) -> Any:
+    options: RequestOptions = {
+        "max_retries": 0,
+        "headers": run.policy.extra_headers or {},
+        "params": run.policy.extra_query or {},
+    }
+    if run.policy.timeout is not None:
+        options["timeout"] = run.policy.timeout
     try:
-        output = response.get("output") or []
+        # `responses.create` would walk the whole history against the SDK's types every time.
+        return client.post("/responses", body=body, cast_to=object, options=options)
+    except BaseException as error:
+        run.lost_requests += _may_be_billed(error)
+        raise
+
+
+def _may_be_billed(error: BaseException) -> bool:
+    """Whether the model may have done its work although the attempt failed."""
+    if isinstance(error, APIStatusError):
+        is_not_implemented = error.status_code == 501
+        return error.status_code == 408 or (error.status_code >= 500 and not is_not_implemented)
+    if isinstance(error, APIConnectionError):
+        return not is_untrusted_certificate(error)
+    return isinstance(error, KeyboardInterrupt)
+
+
+def _is_transient(error: BaseException) -> bool:
+    if not isinstance(error, APIStatusError):
+        return isinstance(error, APIConnectionError) and not is_untrusted_certificate(error)
+    if is_out_of_quota(error):
+        return False
+    if (advice := error.response.headers.get("x-should-retry")) in ("true", "false"):
+        return advice == "true"
+    return error.status_code in (409, 429) or _may_be_billed(error)
+
+
+def _wait_asked_for(error: BaseException | None) -> float | None:
+    """Return the seconds that the service asks for: in milliseconds, in seconds or as a date."""
+    if not isinstance(error, APIStatusError):
+        return None
+    headers = error.response.headers
+    for read in (
+        lambda: float(headers["retry-after-ms"]) / 1000,
+        lambda: float(headers["retry-after"]),
+        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
+    ):
+        with suppress(KeyError, ValueError):
+            if (seconds := read()) > 0:
+                return max(seconds, SHORTEST_WAIT)
+    return None
+
+
+def _error_in(state: RetryCallState) -> BaseException | None:
+    return state.outcome.exception() if state.outcome else None
+
+
+def _name_of(error: BaseException | None) -> str:
+    return f"HTTP {error.status_code}" if isinstance(error, APIStatusError) else "No reply"
+
+
+# Reading a response.
+
+
+def _read(response: Any, client: OpenAI, run: Run) -> Exchange:
+    try:
         exchange = Exchange(
-            sent,
-            output,
+            run.unsent,
+            response.get("output") or [],
             response["status"],
             _usage(response.get("usage") or {}),
             simulated=bool(response.get("simulated")),
             local_runtime=response.get("runtime") == "local",
             no_plan=bool(response.get("no_plan")),
+            extra_turns=int(response.get("extra_turns") or 0),
         )
-        for item in output:
+        for item in exchange.output:
             if item["type"] == "message":
                 message_text(item)  # raises here, and not later, if it is malformed
             elif item["type"] == "function_call" and exchange.status == "completed":
                 # A server may leave out a field that is empty. The call is checked before it runs.
                 name, arguments = item.get("name") or "", item.get("arguments") or ""
-                if not isinstance(name, str) or not isinstance(arguments, str):
-                    raise _NotAResponse(
-                        f"{_NOT_THE_API}: a call's name and arguments must be text."
-                    )
                 exchange.calls.append(Call(item["call_id"], name, arguments, item.get("caller")))
-    except (AttributeError, KeyError, TypeError):
-        reason = _why(response) if isinstance(response, dict) else ""
-        raise _NotAResponse(f"{_NOT_THE_API}{reason}.") from None
-    return exchange
-
-
-def _why(response: Item) -> str:
-    why = response.get("error") or response.get("incomplete_details")
-    if isinstance(why, dict):
-        why = ": ".join(str(why[key]) for key in ("reason", "code", "message") if why.get(key))
-    return f" ({why})" if why else ""
+    except (AttributeError, KeyError, TypeError, ValueError):
+        fault = _why(response, client, run)
+    else:
+        texts = [text for call in exchange.calls for text in (call.name, call.arguments)]
+        if all(isinstance(text, str) for text in texts):
+            return exchange
+        fault = ": a call's name and arguments must be text"
+    advice = advice_on_programs(run) if isinstance(response, dict) and "output" in response else ""
+    raise RunError("service", f"The reply is not from the Responses API{fault}.{advice}", run)
 
 
 def _usage(usage: Item) -> Usage:
@@ -123,4 +181,106 @@ def _usage(usage: Item) -> Usage:
         cached_tokens=details.get("cached_tokens") or 0,
         output_tokens=usage.get("output_tokens") or 0,
         cache_write_tokens=details.get("cache_write_tokens") or 0,
+    )
+
+
+def _why(response: Any, client: OpenAI, run: Run) -> str:
+    """Return the reason that a response gives for its ending, in brackets, if it gives one."""
+    if not isinstance(response, dict):
+        return ""
+    why = response.get("error") or response.get("incomplete_details")
+    if isinstance(why, dict):
+        why = ": ".join(str(why[key]) for key in ("reason", "code", "message") if why.get(key))
+    return without_secrets(f" ({why})", [client.api_key, *run.policy.secrets]) if why else ""
+
+
+# Saying why a request failed.
+
+
+def _service_error(error: Exception, client: OpenAI, run: Run, attempts: int) -> RunError:
+    text = describe(error, client, run.policy.secrets)
+    gave_up = f" Gave up after {attempts} attempts." if attempts > 1 else ""
+    if isinstance(error, APIStatusError):
+        code = OUT_OF_QUOTA if is_out_of_quota(error) else error.code
+        message = text + gave_up + _advice_on_status(error, text, run)
+        return RunError("service", message, run, code=code, status=error.status_code)
+    # The words are from this side: the HTTP library, or the function that fetches a token.
+    message, _, words = text.partition(": ")
+    if not isinstance(error, APIConnectionError):
+        message = f"Sending the request raised {message}"
+    if is_untrusted_certificate(error):
+        words += (
+            ". If your company signs its own certificates, set SSL_CERT_FILE to the path of its "
+            "root certificate (a .pem file), and restart Python or the kernel."
+        )
+    return RunError("service", message, run, quote=words + gave_up)
+
+
+def describe(error: BaseException, client: OpenAI, secrets: Sequence[str] = ()) -> str:
+    """Say why a request failed. A gateway may echo the key or token, so that is blanked out."""
+    if isinstance(error, APIStatusError):
+        code = f" ({error.code})" if error.code else ""
+        text = f"HTTP {error.status_code}{code}: {_endpoints_words(error)}"
+    elif isinstance(error, APIConnectionError):
+        text = f"No reply from {client.base_url.host}: {error.__cause__ or error}"
+    else:
+        text = f"{type(error).__name__}: {error}"
+    return without_secrets(text, [client.api_key, *secrets])[:2000]
+
+
+def _endpoints_words(error: APIStatusError) -> str:
+    """OpenAI's errors have a `message`, and those of a server built on FastAPI a `detail`."""
+    body = error.body if isinstance(error.body, dict) else {}
+    words = body.get("message") or body.get("detail") or error.message
+    if isinstance(words, list) and all(isinstance(each, dict) and "msg" in each for each in words):
+        # Each also has an `input`, which may repeat the whole request.
+        return "; ".join(f"{each['msg']} at {json.dumps(each.get('loc'))}" for each in words)
+    return str(words)
+
+
+def is_out_of_quota(error: BaseException) -> bool:
+    return isinstance(error, APIStatusError) and OUT_OF_QUOTA in (error.code, error.type)
+
+
+def is_untrusted_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def _advice_on_status(error: APIStatusError, text: str, run: Run) -> str:
+    if _is_transient(error):
+        for header in ("retry-after-ms", "retry-after"):
+            if asked := error.response.headers.get(header):
+                return f" It asks for a wait ({header}: {asked}), which must fit in retry_budget."
+    if run.mode != "programmatic" or run.accepted:
+        return ""
+    # Only programs need these three, and an endpoint's refusal names the one that it stopped at.
+    fields = (PROGRAMS["type"], "allowed_callers", "output_schema")
+    named = [field for field in fields if field in f"{error.param} {text}"]
+    if named == ["output_schema"] and error.code != "unknown_parameter":
+        return _advice_on_output_schemas(run)
+    return f" This endpoint does not seem to run programs. {USE_THE_LOCAL_RUNTIME}" if named else ""
+
+
+def _advice_on_output_schemas(run: Run) -> str:
+    typed = [function for function in run.functions if "output_schema" in function]
+    names = [each["name"] for each in typed if each["output_schema"].get("type") != "object"]
+    if not names:
+        return ""
+    return (
+        f" The service may accept only tools that return an object. Have {', '.join(names)} "
+        'return a dict such as {"rows": rows}, and say so with `-> dict` or example=.'
+    )
+
+
+def advice_on_programs(run: Run) -> str:
+    """Some endpoints accept the entry that switches programs on, and then ignore it."""
+    known_to_run_programs = run.simulated or run.local_runtime or run.programs
+    by_the_model = all(call.origin == "direct" for call in run.calls)
+    if run.mode != "programmatic" or known_to_run_programs or not by_the_model:
+        return ""
+    return (
+        " The model has written no program, so this endpoint may be ignoring the "
+        f"programmatic_tool_calling entry. {USE_THE_LOCAL_RUNTIME}"
     )

@@ -1,6 +1,6 @@
 """The continuation loop: send the history, answer the calls, repeat until the model answers.
 
-The protocol is the first five functions, and it is the loop that lesson 3 writes by hand.
+The protocol is the first six functions, and it is the loop that lesson 3 writes by hand.
 `run` and `resume`, below them, only collect their keywords and start it.
 """
 
@@ -10,10 +10,10 @@ from typing import Any
 
 from openai import OpenAI
 
+from ..common import ENCRYPTED_REASONING, Item
 from ..tools.record import AnyTool, Mode
 from ..tools.toolset import by_name, definitions
 from .calls import answer_calls, check_budgets, supply_results
-from .failures import advice_on_programs
 from .policy import (
     Policy,
     check_client,
@@ -22,9 +22,9 @@ from .policy import (
     opening_items,
     policy_settings,
 )
-from .request import send
+from .request import advice_on_programs, send
 from .stopping import noting_why_it_stops
-from .trace import Call, Item, Run, RunError, message_text
+from .trace import Call, Run, RunError, message_text
 
 MAX_IDLE_RESPONSES = 5
 
@@ -39,7 +39,7 @@ def continue_until_answered(client: OpenAI, run: Run, tools: dict[str, AnyTool])
             run.unsent = new_items(run)  # a run that stops here keeps the results that it has
         check_budgets(run)
         history += run.unsent
-        output = send(client, run, request_body(run, history))
+        output = send(client, run, request_body(run, history), extras(run))
         # Keep every item, in order and unchanged. Drop a `program` and the model starts over.
         history += output
         run.answer, run.refusal = final_words(output)
@@ -68,8 +68,6 @@ def request_body(run: Run, history: list[Item]) -> Item:
         "input": history,
         "tools": run.tools,
         "store": False,
-        # Without its encrypted content, a reasoning item could not be sent back.
-        "include": sorted({"reasoning.encrypted_content", *(run.options.get("include") or ())}),
     }
     if run.mode == "plain":
         body["parallel_tool_calls"] = False
@@ -77,6 +75,11 @@ def request_body(run: Run, history: list[Item]) -> Item:
         # Forcing a call in every request would never let the model answer.
         body["tool_choice"] = unforced(body["tool_choice"])
     return body
+
+
+def extras(run: Run) -> Item:
+    """Ask for what lets a reasoning item be sent back. A model that has none may refuse this."""
+    return {"include": sorted({ENCRYPTED_REASONING, *(run.options.get("include") or ())})}
 
 
 def final_words(output: list[Item]) -> tuple[str | None, str | None]:

@@ -99,6 +99,8 @@ def _as_data(run: Run) -> dict[str, Any]:
         del data["limits"]["chosen"]
     data["stopped"] = _unquoted(run.stopped, run.stopped_quote)
     for exchange in data["exchanges"]:
+        if not exchange["extra_turns"]:
+            del exchange["extra_turns"]
         for call in exchange["calls"]:
             call["error"] = _unquoted(call["error"], call.pop("error_quote"))
     return {"format": FORMAT, "version": VERSION} | data

@@ -75,6 +75,8 @@ class Exchange:
     calls: list[Call] = field(default_factory=list)
     local_runtime: bool = False
     no_plan: bool = False
+    extra_turns: int = 0
+    """Further model turns that the local runtime took within this one response."""
 
     def __post_init__(self) -> None:
         # Worked out once, since the budget counts every exchange before each request.
@@ -171,7 +173,7 @@ class Run:
 
     @property
     def model_turns(self) -> int:
-        return sum(exchange.model_turn for exchange in self.exchanges)
+        return sum(exchange.model_turn + exchange.extra_turns for exchange in self.exchanges)
 
     @property
     def simulated(self) -> bool:
@@ -197,6 +199,11 @@ class Run:
             output_tokens=sum(usage.output_tokens for usage in each),
             cache_write_tokens=sum(usage.cache_write_tokens for usage in each),
         )
+
+    @property
+    def usage_missing(self) -> bool:
+        """True where the endpoint reported no tokens for a model turn, so `usage` is too low."""
+        return any(each.model_turn and not each.usage.input_tokens for each in self.accepted)
 
     @property
     def bytes_read(self) -> int:
@@ -261,9 +268,9 @@ class Run:
 class RunError(Exception):
     """A run stopped. `cause` says why in a word, and `run` holds everything done so far.
 
-    `budget` names the limit that was reached, and `code` is the service's own code for an HTTP
-    error. The text is `message` followed by `quote`: another exception's words, which may hold a
-    secret.
+    `budget` names the limit that was reached, and an HTTP error has a `status` and perhaps the
+    service's own `code`. The text is `message` followed by `quote`: another exception's words,
+    which may hold a secret.
     """
 
     def __init__(
@@ -274,12 +281,13 @@ class RunError(Exception):
         call: Call | None = None,
         *,
         budget: Budget | None = None,
+        status: int | None = None,
         code: str | None = None,
         quote: str = "",
     ) -> None:
         super().__init__(f"{message}: {quote}" if quote else message)
         self.cause, self.run, self.call = cause, run, call
-        self.budget, self.code = budget, code
+        self.budget, self.status, self.code = budget, status, code
         self.message, self.quote = message, quote
 
     def __reduce__(self) -> tuple[Any, ...]:
