@@ -1,3 +1,4 @@
+import signal
 from dataclasses import dataclass, field
 from decimal import Decimal
 from html import unescape
@@ -127,3 +128,25 @@ def test_a_nested_default_stays_off_the_page_and_a_listed_choice_is_shown():
     page = unescape(approval(*waiting(pay, arguments)).children[0].value)
     assert "top-secret" not in page
     assert '"amount": "12.5"' in page and '"cents": 250' in page and '"speed": "instant"' in page
+
+
+def test_the_buttons_say_that_they_are_busy_while_the_run_goes_on():
+    seen = []
+
+    def pay() -> None:
+        seen.extend((button.description, button.disabled) for button in buttons.children)
+
+    page, buttons = approval(*waiting(pay, {})).children
+    buttons.children[0].click()
+    assert seen == [("Working…", True), ("Deny", True)]
+    assert "Paid." in page.value
+
+
+def test_an_interrupt_does_not_leave_the_buttons_busy():
+    def pay() -> None:
+        signal.raise_signal(signal.SIGINT)
+
+    page, buttons = approval(*waiting(pay, {})).children
+    with pytest.raises(KeyboardInterrupt):
+        buttons.children[0].click()
+    assert buttons.children == () and "Interrupted" in page.value

@@ -43,9 +43,14 @@ def approval(client: OpenAI, stopped: Run, tools: Sequence[AnyTool], **settings:
     def decide(button: Button, call: Call, verdict: bool) -> None:
         if button.disabled or button not in buttons.children:
             return
-        if call.decision == "needs approval":  # another widget may have decided it
-            _resume_with_verdict(client, stopped, list(named.values()), call, verdict, settings)
-        show(after_a_click=True)
+        for each in buttons.children:
+            each.disabled = True
+        button.description = "Working…"
+        try:
+            if call.decision == "needs approval":  # another widget may have decided it
+                _resume_with_verdict(client, stopped, list(named.values()), call, verdict, settings)
+        finally:
+            show(after_a_click=True)
 
     def show(after_a_click: bool) -> None:
         waiting = [call for call in stopped.latest_calls if call.decision == "needs approval"]
@@ -100,7 +105,7 @@ def _as_it_will_run(call: Call, tool: AnyTool) -> str:
     """Show the arguments that the function will get, with every invisible character escaped."""
     written = read_arguments(call.arguments)
     public = _as_text([written, tool.parameters])
-    arguments = _shown(tool.signature.parse(call.arguments), written, public)
+    arguments = _shown(tool.signature.parse(call.arguments, call.origin), written, public)
     text = f"{call.name}({json.dumps(arguments, indent=2, ensure_ascii=False)})"
     return "".join(map(_visible, text))
 
@@ -108,8 +113,8 @@ def _as_it_will_run(call: Call, tool: AnyTool) -> str:
 def _shown(value: Any, written: Any, public: str) -> Any:
     """Turn a value into JSON data without asking its class, which may hide fields.
 
-    `written` is what the model gave for it. `public` is all that the model wrote or was told,
-    which is no secret from the approver. A default of the tool's own may be one.
+    `written` is what the model gave for it. `public` is all the text that the model wrote or was
+    told. A default that is not in that text may be a secret, such as an API key, so it is hidden.
     """
     if isinstance(value, Enum):
         return _shown(value.value, written, public)
