@@ -481,3 +481,27 @@ def test_the_sdks_own_settings_reach_the_request():
     (sent,) = requests
     assert (sent.headers["a"], sent.url.params["c"]) == ("b", "d")
     assert sent.extensions["timeout"]["read"] == 12
+
+
+@pytest.mark.parametrize("supplied", [False, True])
+def test_a_limit_that_only_javascript_has_stops_only_a_programs_call(supplied):
+    large = 2**60 + 1
+
+    @tool(allowed_callers=["direct", "programmatic"])
+    def card_id() -> int:
+        return large
+
+    def output_for(caller):
+        client, _ = scripted([call("card_id", caller=caller)], [says("Done.")])
+        with pytest.raises(RunError) as raised:
+            run(client, "m", "Hi", [card_id], max_calls=0)
+        results = {"c1": large} if supplied else {}
+        return (
+            resume(client, raised.value.run, [card_id], max_calls=1, results=results)
+            .calls[0]
+            .output
+        )
+
+    assert output_for(None) == str(large)
+    with pytest.raises(ValueError if supplied else RunError, match="card_id"):
+        output_for(PROGRAM)

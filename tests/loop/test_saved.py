@@ -135,7 +135,7 @@ def test_replay_says_where_it_first_diverges():
         raise KeyError(sku)
 
     for function, words in {
-        changed: "requested_units was 31, now 30",
+        changed: "requested_units is 30, not 31",
         renamed: "Bad arguments",
         broken: "KeyError",
     }.items():
@@ -183,7 +183,7 @@ def test_a_file_keeps_only_the_type_of_an_exception(tmp_path, source):
         run(client, "m", "Pay", [pay], **settings)
     save(raised.value.run, tmp_path / "run.json")
     assert "top-secret" not in (tmp_path / "run.json").read_text(encoding="utf-8")
-    assert load(tmp_path / "run.json").stopped.endswith(("KeyError", "its return type"))
+    assert load(tmp_path / "run.json").stopped.endswith(("KeyError", "cannot be sent"))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX file modes")

@@ -100,7 +100,7 @@ def checked_arguments(
         )
         raise refuse(run, call, "caller", message + advice_on_programs(run))
     try:
-        arguments = tool.signature.parse(call.arguments)
+        arguments = tool.signature.parse(call.arguments, call.origin)
     except ValueError as error:
         message = f"Bad arguments for {call.name}"
         raise refuse(run, call, "arguments", message, quote=str(error)) from error
@@ -196,7 +196,10 @@ def supply_results(run: Run, results: Mapping[str, object], tools: dict[str, Any
             raise ValueError(f"This run has no call {call_id!r} to any of these tools.")
         call = calls[call_id]
         if call.output is None:
-            call.output = tools[call.name].signature.serialise(result)
+            try:
+                call.output = tools[call.name].signature.serialise(result, call.origin)
+            except ValueError as error:
+                raise ValueError(f"Your result for {call.name} cannot be sent: {error}") from None
             if call.decision == "unknown outcome":
                 mark_as_settled(run, call)
             call.status, call.decision, call.error = "done", "supplied", None

@@ -193,9 +193,9 @@ def result_of(run: Run, call: Call, tool: AnyTool, arguments: dict[str, Any], us
         message = f"{tool.name} raised {type(error).__name__}"
         raise RunError("tool", message, run, call, quote=str(error)) from error
     try:
-        return tool.signature.serialise(result)
+        return tool.signature.serialise(result, call.origin)
     except Exception as error:
-        message = f"{tool.name} returned a result that does not fit its return type"
+        message = f"{tool.name} returned a result that cannot be sent"
         raise RunError("tool", message, run, call, quote=str(error)) from error
 
 

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ..tools.record import AnyTool
 from ..tools.toolset import by_name
+from ..tools.values import differences
 from .calls import checked_arguments
 from .jobs import result_of
 from .trace import Run, RunError
@@ -45,26 +45,7 @@ def replay(
             output = result_of(run, copy, named[call.name], arguments, user)
         except RunError as error:
             raise Divergence(f"{where}: {error}") from error.__cause__
-        if change := _difference(json.loads(call.output or "null"), json.loads(output), "result"):
+        now, was = json.loads(output), json.loads(call.output or "null")
+        if change := next(differences(now, was, "result"), None):
             raise Divergence(f"{where}: {change}")
     return f"Calls that gave the same result: {len(finished) - skipped}. Writes not run: {skipped}."
-
-
-def _difference(was: Any, now: Any, path: str) -> str | None:
-    """Describe the first place at which two JSON values differ."""
-    if isinstance(was, dict) and isinstance(now, dict):
-        if was.keys() != now.keys():
-            key = min(was.keys() ^ now.keys())
-            return f"{path}.{key} is {'gone' if key in was else 'new'}"
-        parts = [(was[key], now[key], f"{path}.{key}") for key in was]
-    elif isinstance(was, list) and isinstance(now, list):
-        if len(was) != len(now):
-            return f"{path} had {len(was)} entries, now {len(now)}"
-        parts = [(was[n], now[n], f"{path}[{n}]") for n in range(len(was))]
-    else:
-        same = was == now and isinstance(was, bool) == isinstance(now, bool)  # in Python, True == 1
-        return None if same else f"{path} was {was!r:.200}, now {now!r:.200}"
-    for part in parts:
-        if change := _difference(*part):
-            return change
-    return None

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 from uuid import uuid4
 
 from ..common import Item as Item
 from ..tools.record import Mode
+from ..tools.signature import Origin
 from .policy import Policy
 from .table import Event, events_table
 from .text import ESTIMATED, LOCAL_RUNTIME, NOTHING_PRINTED, counted
@@ -41,10 +42,10 @@ class Call:
     """The end of `error` that came from an exception. It may hold a secret, and is never saved."""
 
     @property
-    def origin(self) -> str:
-        """Who made the call, in the words of `allowed_callers`."""
+    def origin(self) -> Origin:
+        """Who made the call, in the words of `allowed_callers`. No tool allows any other."""
         kind = (self.caller or {}).get("type", "direct")
-        return "programmatic" if kind == "program" else str(kind)
+        return "programmatic" if kind == "program" else cast(Origin, str(kind))
 
     @property
     def in_program(self) -> bool:
