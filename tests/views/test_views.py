@@ -12,8 +12,7 @@ from ptclab import RunError, run, tool
 from ptclab.course import run_program
 from ptclab.views.picture import Picture
 from ptclab.views.stepper import show_request
-from ptclab.views.timeline import LEFT, UNSEEN, draw, timeline
-from ptclab.views.timeline_rows import WIDTH, bands
+from ptclab.views.timeline import COLUMNS, LEFT, UNSEEN, bands, draw, timeline
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac{$ 中文 \x00"
 
@@ -55,10 +54,10 @@ def test_tool_data_and_program_text_stay_text(recwarn):
     ids=["together", "one by one"],
 )
 def test_hundreds_of_calls_fit_on_a_page(code, words):
-    done = run_program(code)
+    done = run_program(code, threads=32)
     assert words in repr(bands(done))
     assert all(
-        len(line) <= WIDTH
+        len(line) <= COLUMNS
         for band in bands(done)
         for row in band.rows
         for box in row.boxes.values()

@@ -4,7 +4,9 @@ The protocol is the first six functions, and it is the loop that lesson 3 writes
 `run` and `resume`, below them, only collect their keywords and start it.
 """
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -23,10 +25,10 @@ from .policy import (
     policy_settings,
 )
 from .request import advice_on_programs, send
-from .stopping import noting_why_it_stops
-from .trace import Call, Run, RunError, message_text
+from .trace import Call, Run, RunError, RunInterrupted, message_text
 
 MAX_IDLE_RESPONSES = 5
+_this_thread = threading.local()
 
 
 def continue_until_answered(client: OpenAI, run: Run, tools: dict[str, AnyTool]) -> None:
@@ -202,3 +204,25 @@ def require_saved_guards(run: Run) -> None:
     if "stop_if" in run.missing_guards:
         raise RunError("budget", message, run, budget="stop_if")
     raise RunError("denied", message, run)
+
+
+@contextmanager
+def noting_why_it_stops(run: Run) -> Iterator[None]:
+    run.stopped, run.stopped_quote = None, ""
+    try:
+        yield
+    except RunError as error:
+        run.stopped, run.stopped_quote = str(error), error.quote
+        raise
+    except KeyboardInterrupt:
+        run.stopped = "Interrupted."
+        _this_thread.interrupted = run
+        raise RunInterrupted(run) from None
+
+
+def last_interrupted() -> Run:
+    """Return the run that was interrupted most recently, to look at or to `resume`."""
+    run: Run | None = getattr(_this_thread, "interrupted", None)
+    if run is None:
+        raise LookupError("No run has been interrupted since Python or the kernel started.")
+    return run

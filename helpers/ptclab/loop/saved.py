@@ -1,20 +1,25 @@
-"""Save a run as versioned JSON, and load it again."""
+"""Save a run as versioned JSON, load it again, and replay its calls as a regression test."""
 
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..common import Item, write_privately
-from ..tools.record import Mode
+from ..tools.record import AnyTool, Mode
+from ..tools.toolset import by_name
+from ..tools.values import differences
+from .calls import checked_arguments
+from .jobs import result_of
 from .marks import note_earlier_writes
 from .policy import Policy
 from .run import new_items
-from .trace import Exchange, Run
+from .trace import Exchange, Run, RunError
 
 FORMAT = "ptclab.run"
 VERSION = 2
@@ -161,3 +166,42 @@ def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
     if isinstance(limits, dict):
         limits = limits | {"show_errors": False}
     return data | {"run_id": run_id, "lost_requests": 0, "limits": limits}
+
+
+class Divergence(AssertionError):
+    """Today's tools no longer do what they did in a saved run."""
+
+
+def replay(
+    run: Run, tools: Sequence[AnyTool], *, user: object = None, run_writes: bool = False
+) -> str:
+    """Repeat a run's finished calls, with no model, and raise at the first that differs.
+
+    A writing tool only has its arguments checked, unless `run_writes` is set.
+    """
+    named = by_name(tools)
+    # A result that was supplied by hand never came from a tool, and may stand for a declined write.
+    finished = [
+        (request, call)
+        for request, exchange in enumerate(run.exchanges, 1)
+        for call in exchange.calls
+        if call.status == "done" and call.decision != "supplied"
+    ]
+    if not finished:
+        raise ValueError("This run has no finished call, so replaying it would test nothing.")
+    skipped = 0
+    for number, (request, call) in enumerate(finished, 1):
+        where = f"Request {request}, call {number}, {call.name}({call.arguments[:200]})"
+        copy = replace(call)  # a refusal is noted on the call
+        try:
+            arguments = checked_arguments(run, copy, named, user)
+            if named[call.name].writes and not run_writes:
+                skipped += 1
+                continue
+            output = result_of(run, copy, named[call.name], arguments, user)
+        except RunError as error:
+            raise Divergence(f"{where}: {error}") from error.__cause__
+        now, was = json.loads(output), json.loads(call.output or "null")
+        if change := next(differences(now, was, "result"), None):
+            raise Divergence(f"{where}: {change}")
+    return f"Calls that gave the same result: {len(finished) - skipped}. Writes not run: {skipped}."

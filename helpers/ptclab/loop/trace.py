@@ -13,8 +13,7 @@ from ..common import Item as Item
 from ..tools.record import Mode
 from ..tools.signature import Origin
 from .policy import Policy
-from .table import Event, events_table
-from .text import ESTIMATED, LOCAL_RUNTIME, NOTHING_PRINTED, counted
+from .text import ESTIMATED, LOCAL_RUNTIME, NOTHING_PRINTED, Event, counted, events_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,8 +4,9 @@ import json
 
 from ipywidgets import Button, HBox, IntSlider
 
+from ..common import Item
 from ..loop.text import clip, counted, verbatim
-from ..loop.trace import Item, Run
+from ..loop.trace import Run
 from .widgets import Panel, Shown, html_area
 
 MOST_ITEMS = 8
