@@ -50,7 +50,7 @@ def look_up_taking(seconds: float) -> Callable[[int], Found]:
 
 
 class Clients:
-    """Four ways through the same replies, which come from memory and so take no time."""
+    """Several ways through the same replies, which come from memory and so take no time."""
 
     def __init__(self, code: str, call_seconds: float) -> None:
         self.function = look_up_taking(call_seconds)
@@ -115,6 +115,9 @@ class Clients:
     def ptclab_run(self) -> None:
         assert run(self.client, "m", "Go", self.tools).answer == "done"
 
+    def ptclab_run_32_threads(self) -> None:
+        assert run(self.client, "m", "Go", self.tools, threads=32).answer == "done"
+
 
 def timed(*contenders: Callable[[], object]) -> list[float]:
     """Median seconds for each, taking turns, after one round to warm up."""
@@ -132,7 +135,8 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def client_time(title: str, code: str, call_seconds: float) -> dict[str, float]:
     clients = Clients(code, call_seconds)
-    ways = [clients.bare_http, clients.article_style, clients.openai_agents, clients.ptclab_run]
+    ways = [clients.bare_http, clients.article_style, clients.openai_agents]
+    ways += [clients.ptclab_run, clients.ptclab_run_32_threads]
     seconds = dict(zip((way.__name__ for way in ways), timed(*ways), strict=True))
     assert clients.sent == len(ways) * (REPEATS + 1) * len(clients.replies)
     print(f"{title}: {', '.join(f'{name} {value:.3f} s' for name, value in seconds.items())}")
@@ -196,10 +200,15 @@ def main() -> None:
     first = client_time("50 sequential awaits", SEQUENTIAL % 50, 0)
     rival = min(first["article_style"], first["openai_agents"])
     print(
-        f"  run() is {rival / first['ptclab_run']:.1f} times as fast as the faster rival (aim: 8)"
+        f"  run() is {rival / first['ptclab_run']:.1f} times as fast as the faster rival "
+        "(aim: 8, goal: 10)"
     )
     second = client_time("30 calls of 100 ms", FAN_OUT, 0.1)
-    print(f"  run() takes {second['ptclab_run'] / 0.1:.2f} times one call's time (aim: under 2)")
+    by_default, overlapped = second["ptclab_run"] / 0.1, second["ptclab_run_32_threads"] / 0.1
+    print(
+        f"  run() takes {by_default:.2f} times one call's time by default, and {overlapped:.2f} "
+        "times with threads=32 (aim: under 2)"
+    )
 
     scaling.report()
     direct, answer, program = (1000 * seconds for seconds in model_turn_seconds())

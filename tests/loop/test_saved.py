@@ -169,13 +169,11 @@ def leak(*_):
 def test_a_file_keeps_only_the_type_of_an_exception(tmp_path, source):
     check = AfterValidator((lambda value: leak()) if source == "validator" else int)
 
-    @tool(writes=True)
+    @tool(writes=True, allowed_callers=["programmatic"])
     def pay(amount: Annotated[int, check]) -> int:
         return "top-secret" if source == "result" else leak()
 
-    client, _ = scripted(
-        [call("pay", caller=None, amount=1)], key=leak if source == "token" else "x"
-    )
+    client, _ = scripted([call("pay", amount=1)], key=leak if source == "token" else "x")
     settings = {"approve": lambda _: True}
     if source in ("authorize", "approve", "stop_if"):
         settings[source] = leak

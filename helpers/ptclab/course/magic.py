@@ -11,8 +11,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from ..loop.table import events_table
-from ..loop.text import clip, counted, verbatim
+from ..loop.text import clip, counted, events_table, verbatim
 from ..loop.trace import Run, RunError
 from ..tools.record import AnyTool
 from ..views.widgets import Shown

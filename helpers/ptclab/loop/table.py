@@ -1,1 +1,0 @@
-from .text import events_table as events_table
