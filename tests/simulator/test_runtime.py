@@ -157,6 +157,8 @@ FAILS = "async () => { (await tools.t()).no.such }"
         f"[1].forEach({FAILS})",
         f"new Set([1]).forEach({FAILS})",
         f"[1].map({FAILS})",
+        f"Promise.all([1].map({FAILS}))",
+        f"Array.from([1], {FAILS})",
         f"const f = {FAILS}; [1].forEach(n => f(n))",
         "tools.t().then(r => r.no.such)",
         "tools.t().then(r => r.no.such).finally(() => {})",
@@ -178,6 +180,8 @@ def test_an_error_that_nothing_awaits_fails_the_program_before_its_next_call(sta
         f"await Promise.all([1].map({FAILS}).map(p => p.catch(() => 0)))",
         f"const all = [1].map({FAILS}); await Promise.allSettled(all); all.filter(p => p)",
         "await tools.t().then(r => r.no.such).then(() => 1).catch(() => 0)",
+        "await Promise.any([Promise.reject(1), tools.t()])",
+        "try { await Promise.all([Promise.reject(1), Promise.reject(2)]) } catch {}",
         "try { await tools.t({ n: NaN }) } catch {}",
     ],
 )

@@ -73,17 +73,28 @@
     }
     return value;
   };
-  Promise.prototype.then = function (...handlers) { return watch(then.apply(this, handlers)); };
-  for (const { prototype } of [Array, Set, Map]) {
-    for (const name of ["forEach", "map", "flatMap", "filter", "find", "some", "every"]) {
-      const method = prototype[name];
-      if (!method) continue;
-      prototype[name] = function (callback, self) {
-        if (typeof callback !== "function") return method.call(this, callback);
-        return method.call(this, (a, b, c) => watch(callback.call(self, a, b, c)));
-      };
-    }
+  const watchResult = (owner, name) => {
+    const method = owner[name];
+    owner[name] = function (...args) { return watch(method.apply(this, args)); };
+  };
+  const watchCallback = (owner, name, position = 0) => {
+    const method = owner[name];
+    owner[name] = function (...args) {
+      const callback = args[position];
+      if (typeof callback === "function") {
+        args[position] = function (a, b, c) { return watch(callback.call(this, a, b, c)); };
+      }
+      return method.apply(this, args);
+    };
+  };
+  watchResult(Promise.prototype, "then");
+  for (const name of ["all", "any", "race", "reject"]) watchResult(Promise, name);
+  for (const name of ["forEach", "map", "flatMap", "filter", "find", "some", "every"]) {
+    watchCallback(Array.prototype, name);
   }
+  watchCallback(Array, "from", 1);
+  watchCallback(Set.prototype, "forEach");
+  watchCallback(Map.prototype, "forEach");
 
   // JSON would turn these into null, {} or other digits, and the tool would never know.
   const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
@@ -108,7 +119,7 @@
     const what = inexact(this[key], Array.isArray(this));
     if (!what) return withDigits(value);
     const place = Array.isArray(this) ? `element ${key} of an array` : key || "its argument";
-    throw new TypeError(`tools.${name} cannot be given ${what} as ${place}: JSON cannot hold it`);
+    throw new TypeError(`tools.${name} cannot be given ${what} as ${place}`);
   });
   const keepDigits = (key, value, { source }) =>
     /^-?\d+$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value;
