@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ptclab import equals
+from ptclab import equals, tool
 
 LATE = {"late": [{"id": "o1", "city": "Lyon"}, {"id": "o2", "city": "Graz"}]}
+SALES = pd.DataFrame({"k": ["a", "a"], "v": [1, 2]})
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Best:
         ({"sku": np.str_("a"), "status": HTTPStatus.OK}, {"sku": "a", "status": 200}),
         (Best("sku_1", 4), {"sku": "sku_1", "units": 4}),
         ({"late": []}, {"late": []}),
+        ({"pm25": 22.5, "OrderID": 7}, {"pm25": 22.5, "OrderID": 7}),
+        ({"third": Decimal(1) / 3, "tiny": 1e-20}, {"third": 1 / 3, "tiny": 1e-20}),
+        ({"top": SALES.groupby("k").agg({"v": ["max"]})}, {"top": [{"k": "a", "v_max": 2}]}),
+        ({"top": SALES.groupby("k").size()}, {"top": [{"k": "a", "value": 2}]}),
     ],
 )
 def test_a_value_matches_its_json_however_it_was_computed(expected, answer):
@@ -51,6 +56,8 @@ def test_a_value_matches_its_json_however_it_was_computed(expected, answer):
         ({"left": 11}, "11", 'the answer is 11, not {"left": 11}'),
         ({"left": 11}, "11 are left", "the answer is not JSON"),
         ({"id": 2**60}, json.dumps({"id": 2**60 + 1}), "id is"),
+        ({"owed": 123456789012.34}, '{"owed": 123456789012.35}', "owed is"),
+        ({"owed": Decimal("12345678901234567.89")}, '{"owed": 12345678901234567.88}', "owed is"),
         ({"a": {"b": 1.25}}, '{"a": {"b": 1.26}}', "a.b is 1.26, not 1.25"),
         (
             {"ids": [1, 2, 3]},
@@ -63,6 +70,16 @@ def test_a_value_matches_its_json_however_it_was_computed(expected, answer):
 def test_a_rejection_says_what_differed(expected, answer, reason):
     check = equals(expected)
     assert check(answer) is False and check.why_not(answer).startswith(reason)
+
+
+def test_what_a_tool_sends_for_a_value_equals_that_value():
+    value = {
+        "top": SALES.groupby("k").agg({"v": ["max", "mean"]}),
+        "at": pd.Timestamp("2026-03-16 12:00:00.000000001"),
+        "took": pd.Timedelta("90min"),
+        "id": 2**60,
+    }
+    assert equals(value)(tool(lambda: value, name="give").signature.serialise(value, "direct"))
 
 
 def test_a_ranking_must_be_in_order():
@@ -93,6 +110,10 @@ def test_the_schema_is_strict_and_the_same_whatever_the_answer():
         ({"rows": [{"a": 1}, {"b": 2}]}, "same fields"),
         ({"rows": [1, [2]]}, "one kind"),
         ({"what": object()}, "object"),
+        ({"alice": {"owes": 1}, "bob": {"owes": 2}}, "looks like part of the answer"),
+        ({"rows": SALES[SALES.v > 1]}, "expected.rows: its index has no name"),
+        ({"codes": pd.Series([404, 500, 404]).value_counts()}, "rename_axis"),
+        ({"most": float("inf")}, "expected.most: JSON has no infinity"),
     ],
 )
 def test_a_value_that_no_fair_schema_can_ask_for_is_refused(expected, message):

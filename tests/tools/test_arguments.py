@@ -322,3 +322,54 @@ def test_a_default_reaches_the_function_as_the_very_same_object():
 
     save.invoke(parsed(save, key="a", table=None))
     assert table == {"a": 1} and "cursor" not in save.parameters["properties"]
+
+
+@tool
+def pay(account: int = 0, amount: Decimal = Decimal(0), mass: float = 0, others=None): ...
+
+
+@pytest.mark.parametrize(
+    ("text", "origin", "expected"),
+    [
+        ('{"account": 1234567890123456789}', "direct", 1234567890123456789),
+        ('{"others": [1234567890123456789]}', "direct", [1234567890123456789]),
+        ('{"account": 9007199254740991}', "programmatic", 2**53 - 1),
+        ('{"amount": 12345678901234567.89}', "direct", Decimal("12345678901234567.89")),
+        ('{"mass": 1000000000000000000}', "programmatic", 1e18),
+        ('{"mass": 3.14159265358979323846}', "direct", 3.141592653589793),
+    ],
+)
+def test_a_long_number_arrives_as_its_parameter_asks(text, origin, expected):
+    [name] = json.loads(text)
+    assert pay.signature.parse(text, origin)[name] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "origin", "reason"),
+    [
+        ('{"account": 1234567890123456800}', "programmatic", "account: JavaScript may have"),
+        ('{"amount": 1234567890123456800}', "programmatic", "amount: JavaScript may have"),
+        ('{"others": {"ids": [1.2e+21]}}', "programmatic", r"others.ids\[0\]: JavaScript"),
+        ('{"others": 12345678901234567.89}', "direct", "others: a float would round"),
+        ('{"account": 1, "account": 2}', "direct", "both named 'account'"),
+    ],
+)
+def test_a_number_that_may_not_be_the_one_meant_is_refused(text, origin, reason):
+    with pytest.raises(ValueError, match=reason):
+        pay.signature.parse(text, origin)
+
+
+def test_a_tuple_is_sent_with_items_and_keeps_its_order_and_length():
+    @tool
+    def near(
+        point: tuple[float, float], stop: tuple[str, int] | None = None
+    ) -> tuple[int, str]: ...
+
+    point, stop = near.parameters["properties"].values()
+    assert point["items"] == {"type": "number"}
+    assert stop["anyOf"][0]["items"] == {"anyOf": [{"type": "string"}, {"type": "integer"}]}
+    assert "items" in near.output_schema
+    assert parsed(near, point=[1, 2.5], stop=["a", 1]) == {"point": (1, 2.5), "stop": ("a", 1)}
+    for change in ({"point": [1, 2, 3]}, {"point": [1, "2"]}, {"stop": [1, "a"]}):
+        with pytest.raises(ValueError, match=next(iter(change))):
+            parsed(near, **{"point": [1, 2]} | change)

@@ -70,6 +70,14 @@ def test_a_definition_may_have_no_parameters_or_use_references():
         made.signature.parse('{"day": "Sunday"}')
 
 
+def test_a_definitions_array_gets_items_and_its_nested_nulls_mean_the_default():
+    window = {"type": "object", "properties": {"size": {"type": "integer"}}}
+    listed = {"ids": {"type": "array"}, "window": {"anyOf": [{"type": "string"}, window]}}
+    made = tool(lambda **_: 0, definition={"name": "find", "parameters": {"properties": listed}})
+    assert made.parameters["properties"]["ids"] == {"type": "array", "items": {}}
+    assert made.signature.parse('{"window": {"size": null}}') == {"window": {}}
+
+
 def takes_the_user(day: AppUser[str], limit=1): ...
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
 import pytest
 from jsonschema_rs import validate
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, PlainSerializer, computed_field
 
 from ptclab import tool
 from ptclab.course import run_program
@@ -123,6 +123,14 @@ class Leg(NamedTuple):
     origin: str
 
 
+class Bag(BaseModel):
+    contents: dict
+
+
+ENDLESS = []
+ENDLESS.append(ENDLESS)
+
+
 def rows(query):
     connection = sqlite3.connect(":memory:")
     connection.row_factory = sqlite3.Row
@@ -185,6 +193,15 @@ BY_AIRPORT = FRAME.groupby("airport")
         (pd.Series, BY_AIRPORT.size(), {"JFK": 2, "LGA": 1}),
         (None, FRAME[:1].value_counts(), [{"airport": "JFK", "delay": 1, "count": 1}]),
         (None, FRAME.delay, [1, 3, 8]),
+        (None, pd.Series([404, 500, 404]).value_counts(), {"404": 2, "500": 1}),
+        (None, FRAME[:2].groupby([7, 7]).max(), [{"index": 7, "airport": "JFK", "delay": 3}]),
+        (None, {None: 1, True: 2, ("JFK", 3): 3}, {"null": 1, "true": 2, "JFK_3": 3}),
+        (None, np.array([(1, 0.5)], [("n", int), ("x", float)]), {"n": [1], "x": [0.5]}),
+        (None, [pd.Index(["a"]), pd.Categorical(["b"]), range(1)], [["a"], ["b"], [0]]),
+        (None, pd.Timestamp(1), "1970-01-01T00:00:00.000000001"),
+        (None, "[0.10000000000000001, NaN]", [0.1, None]),
+        (None, "[not JSON]", "[not JSON]"),
+        (Annotated[int, PlainSerializer(str, return_type=str)], 2**60, str(2**60)),
         (None, FRAME.iloc[0], {"airport": "JFK", "delay": 1}),
     ],
     ids=lambda value: type(value).__name__,
@@ -236,6 +253,19 @@ def test_a_frame_inside_a_dataclass_is_converted_too():
         (None, {"a": object()}, "object is not JSON"),
         (None, {"id": 2**60}, "round"),
         (None, rows("select 1 name, 2 name"), "both named 'name'"),
+        (None, pd.Series([5, 5, 7], ["a", "a", "b"]), "both named 'a'"),
+        (dict, {"n": {1: "a", "1": "b"}}, "result.n: two values are both named '1'"),
+        (None, {("a_b", "c"): 1}, "would run together"),
+        (None, {"rows": [{"id": 2**53}]}, r"result.rows\[0\].id: JavaScript would round.*string"),
+        (list[Flight], [{"number": -(2**60), "delay": 1}], r"result\[0\].number: JavaScript"),
+        (None, {"mean": Decimal(1) / 3}, "result.mean: .*round it"),
+        (None, '{"sum": 12345678901234567.89}', "result.sum: .*digits"),
+        (None, '{"a": 1, "a": 2}', "both named 'a'"),
+        (None, "[1e999]", r"result\[0\]"),
+        (None, Bag(contents={"a": [float("inf")]}), "infinity"),
+        (Bag, Bag(contents={1: "a", "1": "b"}), "both named"),
+        (None, [np.longdouble(1) / 3 if np.finfo(np.longdouble).bits > 64 else ...], "not JSON"),
+        (None, ENDLESS, "contains itself"),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -263,6 +293,52 @@ def test_an_example_gives_the_fields_and_allows_nulls_and_other_keys():
     for wrong in ({"seats": "3"}, "Error: not found"):
         with pytest.raises(ValueError, match="not of type"):
             sent(wrong, example=example)
+
+
+def test_a_direct_call_is_bound_by_neither_javascript_nor_the_schema():
+    serialise = giving(example={"seats": 3}).signature.serialise
+    assert serialise("Error: no such user", "direct") == '"Error: no such user"'
+    long = {"id": 2**60, "sum": Decimal("12345678901234567.89")}
+    assert json.loads(serialise(long, "direct")) == {"id": 2**60, "sum": "12345678901234567.89"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [f"user{n}@example.com" for n in range(400)],
+        ["gift_card_7815826", "credit_card_4421486"],
+        ["card_1NqXyZ2eZvKYlo2C"],
+        ["a3f9c2e1b"],
+        ["alice", "bob"],
+        ["Lyon"],
+        ["2026-03-16"],
+        ["\u6771\u4eac"],
+    ],
+    ids=lambda keys: ascii(keys[0]),
+)
+def test_keys_that_may_be_data_are_described_as_a_map(keys):
+    example = {"total": 2, "owners": {key: {"pm25": 1, "OrderID": "x"} for key in keys}}
+    fields = {"pm25": {"type": ["number", "null"]}, "OrderID": {"type": ["string", "null"]}}
+    assert giving(example=example).output_schema["properties"]["owners"] == {
+        "type": ["object", "null"],
+        "additionalProperties": {"type": ["object", "null"], "properties": fields},
+    }
+    assert sent(example, example=example) == example
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        pd.Series({"alice": 3, "bob": 5}),
+        {"alice" + "e" * n: n for n in range(30)},
+        {"alice@example.com": {"n": 1}, "count": 1},
+        pd.DataFrame({"alice@example.com": [1], "bob@example.com": [2]}),
+        '{"Alice": 1}',
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_samples_labels_are_not_sent(example):
+    assert "alice" not in json.dumps(giving(example=example).definition()).lower()
 
 
 @pytest.mark.parametrize("example", [[], {}, [1, "a", None, {"b": None}], [[1], None], "text", 0])

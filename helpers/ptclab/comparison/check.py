@@ -1,14 +1,5 @@
-"""What `equals` and `mentions` have in common."""
+"""The checks are in checks.py."""
 
-from abc import ABC, abstractmethod
+from .checks import Check
 
-
-class Check(ABC):
-    """Call it with an answer to learn whether the answer is right."""
-
-    @abstractmethod
-    def why_not(self, answer: str) -> str:
-        """Say what is wrong with an answer. The text is empty for a right one."""
-
-    def __call__(self, answer: str) -> bool:
-        return not self.why_not(answer)
+__all__ = ["Check"]

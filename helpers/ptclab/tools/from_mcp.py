@@ -18,11 +18,26 @@ from .record import AnyTool, Tool
 from .results import ANY_JSON, Results
 from .schema import with_items, without_patterns, without_text_defaults
 from .signature import Origin, Signature
-from .validation import argument_checker
+from .validation import argument_checker, checker
 from .values import parsed_if_json
 
 PATIENCE_SECONDS = 60  # for a server to start. A call has the run's `tool_timeout`.
 LOG_LINES_SHOWN = 5
+_check_entry = checker(
+    {
+        "type": "object",
+        "required": ["name"],
+        "properties": {
+            "name": {"type": "string"},
+            "inputSchema": {
+                "type": ["object", "null"],
+                "properties": {"type": {"const": "object"}},
+            },
+            "outputSchema": {"type": ["object", "null"]},
+        },
+    },
+    "its definition",
+)
 
 
 class McpError(RuntimeError):
@@ -148,10 +163,11 @@ class _Listing:
             return result
         usable = []
         for entry in result["tools"]:
-            name = str(entry.get("name"))
+            name = str(entry.get("name") if isinstance(entry, dict) else entry)
             try:
+                _check_entry(entry)
                 made = self._tool(entry)
-            except TypeError as error:
+            except (TypeError, ValueError) as error:
                 self.faults[name] = str(error)
             else:
                 self.tools[name] = made
@@ -159,13 +175,9 @@ class _Listing:
         return result | {"tools": usable}
 
     def _tool(self, entry: Item) -> AnyTool:
-        name, takes = entry.get("name"), entry.get("inputSchema") or {}
+        name = entry["name"]
+        takes = {"type": "object", "properties": {}} | (entry.get("inputSchema") or {})
         gives = entry.get("outputSchema") or ANY_JSON
-        if not (isinstance(name, str) and isinstance(takes, dict) and isinstance(gives, dict)):
-            raise TypeError("its name must be a string, and its schemas objects")
-        takes = {"type": "object", "properties": {}} | takes
-        if takes["type"] != "object":
-            raise TypeError("its arguments are not an object")
         # The server checks its own patterns, in its own dialect of regular expressions.
         check = argument_checker(without_patterns(takes))
         results = Results(schema=without_patterns(gives))

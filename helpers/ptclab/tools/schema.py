@@ -118,7 +118,7 @@ def with_null_as_absent(node: Schema) -> Schema:
 def with_items(node: Schema) -> Schema:
     """Give every array the `items` that the service demands. A tuple's are any of its parts."""
     node = map_children(node, with_items)
-    if "array" in node.get("type", "") and not isinstance(node.get("items"), dict):
+    if "array" in node.get("type", ()) and not isinstance(node.get("items"), dict):
         parts = node.get("prefixItems") or node.get("items")
         parts = parts if isinstance(parts, list) and parts else [{}]
         kinds = [part for index, part in enumerate(parts) if part not in parts[:index]]

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, 
 from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -105,13 +106,14 @@ class Converter:
             table = table.to_frame("value" if table.name is None else table.name)
         if has_labels(table):
             table = table.reset_index(allow_duplicates=True)
-        columns = [_column_name(column) for column in table.columns]
+        # `agg` gives columns such as ("delay", "mean").
+        columns = [_joined(each) if isinstance(each, tuple) else each for each in table.columns]
         rows = table.itertuples(index=False, name=None)
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
     def _other(self, value: Any) -> Any:
         is_declared = not self.declared.isdisjoint(type(value).__mro__[:-1])
-        if _is_a(value, "pandas", "DataFrame", "Series"):
+        if _is_a(type(value), "pandas", "DataFrame", "Series"):
             return self.table(value)
         if isinstance(value, BaseModel):
             model = self._within_model(value)
@@ -124,7 +126,7 @@ class Converter:
             return value if is_declared else self._decimal(value)
         if isinstance(value, sqlite3.Row):
             return self.convert(_record(zip(value.keys(), value, strict=True)))
-        if value is None or type(value) in (int, float, dict):
+        if value is None or type(value) in (str, bool, int, float, dict):
             return self.convert(value)
         if isinstance(value, Enum | str | bytes | bytearray) or not isinstance(value, _ARRAYS):
             return value if is_declared else self._by_pydantic(value)
@@ -211,7 +213,7 @@ class Converter:
     def from_unknown_class(self, value: object) -> Any:
         """Convert what pydantic meets and cannot write, such as a frame inside a model."""
         known = _from_libraries(value)
-        if known is value and not _is_a(value, "pandas", "DataFrame", "Series"):
+        if type(known) is type(value) and not _is_a(type(value), "pandas", "DataFrame", "Series"):
             raise Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
         return self.convert(known)
 
@@ -221,19 +223,20 @@ _ARRAYS = Sequence | Set | MappingView | Iterator
 
 def has_labels(table: Any) -> bool:
     index = table.index
-    is_default = _is_a(index, "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
+    is_default = _is_a(type(index), "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
     return index.name is not None or not is_default
 
 
-def _is_a(value: object, library: str, *classes: str) -> bool:
+@lru_cache(maxsize=1024)
+def _is_a(kind: type, library: str, *classes: str) -> bool:
     """Recognise a library's classes without importing it, which takes long."""
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
+    return module is not None and issubclass(kind, tuple(getattr(module, c) for c in classes))
 
 
 def _from_libraries(value: Any) -> Any:
     """Return Python's own form of an array or a single value from NumPy or pandas."""
-    if _is_a(value, "numpy", "ndarray", "generic"):
+    if _is_a(type(value), "numpy", "ndarray", "generic"):
         if value.dtype.names:
             return {name: value[name] for name in value.dtype.names}
         if value.dtype.kind not in "mM":
@@ -243,10 +246,12 @@ def _from_libraries(value: Any) -> Any:
         if value.ndim:
             return list(value)
         value = (pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()])
-    if _is_a(value, "pandas", "Period", "Interval"):
+    if _is_a(type(value), "pandas", "Period", "Interval"):
         return str(value)
-    if type(value).__module__.startswith("pandas") and not hasattr(value, "index"):
-        value = value.tolist() if hasattr(value, "tolist") else value
+    if _is_a(type(value), "pandas", "Index") or _is_a(
+        type(value), "pandas.api.extensions", "ExtensionArray"
+    ):
+        return value.tolist()
     return _from_time(value)
 
 
@@ -267,9 +272,9 @@ def _refuse_nan(field: str, value: object) -> None:
         raise Inexact(f"its field {field} holds NaN, so use None for a missing number")
 
 
-def _record(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _record(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     """Make a row. A join may repeat a column, and nothing is lost while the two agree."""
-    record: dict[str, Any] = {}
+    record: dict[Any, Any] = {}
     for name, value in pairs:
         if name in record and repr(record[name]) != repr(value):
             raise Inexact(f"two different values are both named {name!r}, so rename one")
@@ -277,16 +282,15 @@ def _record(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _column_name(column: object) -> str:
-    parts = column if isinstance(column, tuple) else [column]  # ("delay", "mean"), from `agg`
-    return "_".join(_key(part) for part in parts if _key(part))
+def _joined(parts: tuple[object, ...]) -> str:
+    return "_".join(filter(None, map(_key, parts)))
 
 
 def _key(key: object) -> str:
     if isinstance(key, tuple):
         if any("_" in _key(part) or not _key(part) for part in key):
             raise Inexact(f"the parts of the key {key!r} would run together, so use a list of rows")
-        return _column_name(key)
+        return _joined(key)
     data = Converter(for_program=False, declared=frozenset([Decimal])).convert(key)
     return str(data) if isinstance(data, str | Decimal) else json.dumps(data, default=str)
 
@@ -357,8 +361,9 @@ def _spelled(value: Any, ordered: bool) -> str:
     if isinstance(value, list):
         items = [_spelled(item, ordered) for item in value]
         return "[" + ", ".join(items if ordered else sorted(items)) + "]"
-    is_whole = isinstance(value, float) and value.is_integer()
-    return json.dumps(int(value) if is_whole else value, ensure_ascii=False)
+    if isinstance(value, float | Decimal):
+        return str(value).removesuffix(".0")
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _examples(items: Counter[str]) -> str:

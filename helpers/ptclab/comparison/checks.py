@@ -1,0 +1,285 @@
+"""Ready-made checks of an answer: `equals` for a structured one, and `mentions` for prose."""
+
+import json
+import math
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain, islice, pairwise
+from numbers import Integral, Real
+from typing import Any
+
+from ..common import Item
+from ..tools.schema import json_type
+from ..tools.values import Converter, Inexact, differences, field_names, from_json, has_labels
+
+MOST_REASONS = 3
+_Name = tuple[str, ...]
+
+
+class Check(ABC):
+    """Call it with an answer to learn whether the answer is right."""
+
+    @abstractmethod
+    def why_not(self, answer: str) -> str:
+        """Say what is wrong with an answer. The text is empty for a right one."""
+
+    def __call__(self, answer: str) -> bool:
+        return not self.why_not(answer)
+
+
+@dataclass(frozen=True, repr=False)
+class Equals(Check):
+    expected: Item
+    ordered: bool
+    format: Item
+    """What to send as `text={"format": ...}`. It holds names and types, and no value."""
+
+    def why_not(self, answer: str) -> str:
+        try:
+            got = _Answer(for_program=False).to_data(from_json(answer), "")
+        except (ValueError, RecursionError):
+            return "the answer is not JSON, which the request must ask for with text.format"
+        found = differences(got, self.expected, "", ordered=self.ordered)
+        return "; ".join(islice(found, MOST_REASONS))
+
+    def __repr__(self) -> str:
+        return f"equals({self.expected!r}{', ordered=True' if self.ordered else ''})"
+
+
+def equals(expected: object, *, ordered: bool = False) -> Equals:
+    """Return a check that asks for JSON shaped like `expected`, and accepts only that value.
+
+    `expected` is a dict with named fields, such as `{"sku": "sku_123", "units": 42}`. A field may
+    hold a list, or a DataFrame for a list of rows. Lists match in any order unless `ordered`.
+    """
+    value = _Answer(for_program=False).to_data(expected, "expected")
+    if not isinstance(value, dict) or not value:
+        raise ValueError(
+            'equals needs a dict that names each part of the answer, such as {"units": 42} '
+            f'or {{"orders": [...]}}, not {expected!r:.60}.'
+        )
+    schema = _schema([value])
+    answer_format = {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}
+    return Equals(value, ordered, answer_format)
+
+
+class _Answer(Converter):
+    """Converts a value as it would a tool's result, into a form that a model can be asked for."""
+
+    def convert(self, value: Any) -> Any:
+        data = super().convert(value)
+        if not isinstance(data, float | Decimal):
+            return data
+        # The last digits of a sum depend on the order in which it was added up. Cents never do.
+        rounded = round(data, max(2, 11 - math.floor(math.log10(abs(data) or 1))))
+        if isinstance(rounded, Decimal):
+            return super().convert(rounded)
+        return int(rounded) if rounded.is_integer() else rounded
+
+    def table(self, table: Any) -> Any:
+        if table.ndim == 1 and any(table.index.names):  # as keys, its labels would be shown
+            table = table.to_frame("value" if table.name is None else table.name)
+        if has_labels(table) and table.index.dtype.kind in "iu" and table.index.name is None:
+            raise Inexact(
+                "its index has no name to ask for. Give it one with .rename_axis('name'), "
+                "or drop row numbers with .reset_index(drop=True)"
+            )
+        return super().table(table)
+
+
+def _schema(samples: list[Any], in_a_list: bool = False) -> Item:
+    """Describe the values that stand in one place, saying as little about them as possible.
+
+    Any scalar may be null and no number need be whole, whatever the expected ones are.
+    """
+    present = [sample for sample in samples if sample is not None]
+    kinds = set(map(json_type, present)) or {"boolean", "number", "string"}
+    if not kinds & {"array", "object"}:
+        return {"type": [*sorted(kinds), "null"]}
+    if kinds == {"array"}:
+        items = [item for sample in present for item in sample]
+        schema: Item = {"type": "array", "items": _schema(items, in_a_list=True)}
+    elif kinds == {"object"} and all(row.keys() == present[0].keys() for row in present):
+        if not in_a_list:
+            _refuse_data_as_names(present[0])
+        fields = {name: _schema([row[name] for row in present]) for name in present[0]}
+        schema = {
+            "type": "object",
+            "properties": fields,
+            "required": list(fields),
+            "additionalProperties": False,
+        }
+    else:
+        raise ValueError("The items of an expected list must be of one kind, with the same fields.")
+    return schema if len(present) == len(samples) else {"anyOf": [schema, {"type": "null"}]}
+
+
+def _refuse_data_as_names(record: Item) -> None:
+    fields = field_names(record)
+    if keys := [key for key in record if key not in fields]:
+        raise ValueError(
+            f"A key among {keys[:3]} looks like part of the answer, and the schema would show it "
+            f'to the model. Make it a value, as in {{"rows": [{{"name": {json.dumps(keys[0])}, '
+            '"amount": 3}]}, or give it a name in lower case, such as "amount".'
+        )
+
+
+@dataclass(frozen=True)
+class Mentions(Check):
+    facts: list[object]
+    pairs: list[tuple[str, object]]
+    but_not: list[object]
+
+    def why_not(self, answer: str) -> str:
+        wanted = [*self.facts, *chain.from_iterable(self.pairs)]
+        text = _with_lists_split(_plain(answer), set(map(_as_number, self.facts)))
+        found = list(_names_and_numbers(text, wanted + self.but_not))
+        whole = _Passage(found)
+        problems = [f"{fact} is missing" for fact in self.facts if not whole.holds(fact)]
+        problems += [f"{key} with {value} is missing" for key, value in self._unpaired(found)]
+        problems += [f"{fact} should not be named" for fact in self.but_not if whole.holds(fact)]
+        return "; ".join(problems[:MOST_REASONS])
+
+    def _unpaired(self, found: list[_Name | Decimal]) -> list[tuple[str, object]]:
+        """Every value must follow its key, or every one precede it, with no other key between."""
+        keys = {_name(key) for key, _ in self.pairs}
+        cuts = [index for index, each in enumerate(found) if each in keys]
+        between = [found[start + 1 : end] for start, end in pairwise([-1, *cuts, len(found)])]
+        readings = []
+        for stretches in (between[1:], between[:-1]):
+            beside = defaultdict(list)
+            for cut, stretch in zip(cuts, stretches, strict=True):
+                beside[found[cut]] += stretch
+            readings.append(
+                [(k, v) for k, v in self.pairs if not _Passage(beside[_name(k)]).holds(v)]
+            )
+        return min(readings, key=len)
+
+
+def mentions(expected: Any, *, but_not: object = ()) -> Mentions:
+    """Return a check that an answer holds every expected fact and none from `but_not`.
+
+    `expected` is a value, a list of values, or a mapping such as `{"sku_123": 42}`, whose values
+    must each stand beside their key. Case, Markdown and thousands separators do not matter.
+    """
+    if hasattr(expected, "items"):  # a mapping, or a pandas Series
+        pairs = [(str(key), value) for key, value in expected.items()]
+        check = Mentions([], pairs, _listed(but_not))
+    else:
+        check = Mentions(_listed(expected), [], _listed(but_not))
+    if not (check.facts or check.pairs or check.but_not):
+        raise ValueError("With nothing expected and nothing in but_not, every answer would pass.")
+    return check
+
+
+def _listed(facts: object) -> list[object]:
+    return list(facts) if isinstance(facts, Iterable) and not isinstance(facts, str) else [facts]
+
+
+class _Passage:
+    """The names and numbers in some part of an answer."""
+
+    def __init__(self, found: list[_Name | Decimal]) -> None:
+        self._names = set(found)
+        self._numbers = sorted(each for each in found if isinstance(each, Decimal))
+
+    def holds(self, fact: object) -> bool:
+        number = _as_number(fact)
+        if number is None:
+            return _name(fact) in self._names
+        margin = min(Decimal("0.005"), abs(number) / 200)  # an answer may round to cents
+        index = bisect_left(self._numbers, number)
+        return any(
+            abs(near - number) <= margin for near in self._numbers[max(index - 1, 0) : index + 1]
+        )
+
+
+# Thai, Japanese, Chinese and Korean need no space between a word and a number or an id.
+_UNSPACED_SCRIPTS = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d", "'''\"\"", "\\*`")
+# A name's parts are its runs of letters, its runs of digits, and any marks that do not join them.
+_PART = re.compile(r"[^\W\d_]+|\d+|(?!(?<=\w)-\w|#\d)[^\w\s]")
+# A hyphen or a dot between letters makes one name of them, as in billing-api or example.com.
+_START = re.compile(r"(?<!\w)(?<!\w[-.])|(?!\w)")
+_END = re.compile(r"(?![-.]?\w)|(?<!\w)")
+_MONTH = (
+    "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_NUMBER = re.compile(
+    rf"""(?<![\w.])(?<!\w-)(?:
+        \d{{1,4}}(?P<mark>[-/.])\d\d?(?P=mark)\d+ (?:t[\d:]+)?           # a date or a version
+      | {_MONTH}\ \d\d?\b | \d\d?\ (?!may){_MONTH}\b | \d\d?\ 月(?:\ \d\d?\ 日)?
+      | \d\d?(?::\d\d)+ | \d\d?\ ?(?:[ap]\.?m|o'clock)\b | \d\d?\ 時(?!\ 間)  # a time
+      | \d[\d.]*\ ?(?:st|nd|rd|th|k|hundred|thousand|[mb]illion)\b       # not that amount
+      | (?P<amount> -?(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d+)? )
+    )""",
+    re.VERBOSE,
+)
+
+
+def _names_and_numbers(text: str, facts: list[object]) -> Iterator[_Name | Decimal]:
+    """Read an answer once, from left to right, for its numbers and the names that are facts.
+
+    The longest name wins, so "New York" does not mention York, nor "SKU 11" the number 11.
+    """
+    names = {_name(fact) for fact in facts if _as_number(fact) is None}
+    lengths = sorted({len(name) for name in names if name}, reverse=True)
+    parts = list(_PART.finditer(text))
+    read_to = 0
+    for index, first in enumerate(parts):
+        if first.start() < read_to or not _START.match(text, first.start()):
+            continue
+        for length in lengths:
+            run = parts[index : index + length]
+            name = tuple(part[0] for part in run)
+            if name in names and _END.match(text, run[-1].end()):
+                yield from _numbers(text[read_to : first.start()])
+                yield name
+                read_to = run[-1].end()
+                break
+    yield from _numbers(text[read_to:])
+
+
+def _numbers(text: str) -> list[Decimal]:
+    amounts = [found["amount"] for found in _NUMBER.finditer(text)]
+    return [Decimal(amount.replace(",", "")) for amount in amounts if amount]
+
+
+def _as_number(fact: Any) -> Decimal | None:
+    if isinstance(fact, bool) or not isinstance(fact, Real | Decimal) or not math.isfinite(fact):
+        return None
+    return Decimal(str(fact if isinstance(fact, Integral | Decimal) else float(fact)))
+
+
+def _name(fact: object) -> _Name:
+    """Return a name's parts, which are the same for sku_121, SKU 121, SKU-121 and SKU121."""
+    return tuple(_PART.findall(_plain(str(fact))))
+
+
+def _plain(text: str) -> str:
+    """Drop what is only layout: case, Markdown, the numbers of a list, and kinds of mark."""
+    text = re.sub(r"(?<=\d)[\xa0\u2009\u202f](?=\d{3}\b)", ",", text)  # a space for thousands
+    text = unicodedata.normalize("NFKC", text).lower()
+    text = re.sub(r"(?m)^[ \t]*\d+[.)] +(?=\S)|\(line \d+\)", "", text)
+    text = _UNSPACED_SCRIPTS.sub(r" \g<0> ", text.translate(_PLAIN_MARKS))
+    text = re.sub(r"\b_+|(?<!_)_+\b", "", text)
+    text = re.sub(r"(?<!\w)–|[−\u2010-\u2012]", "-", text)
+    return " ".join(re.sub(r"-[$€£](?=\d)", "-", text).split())
+
+
+def _with_lists_split(text: str, expected: set[Decimal | None]) -> str:
+    """101,102 is two numbers in square brackets, or where both are expected. Else it is one."""
+
+    def split(found: re.Match[str]) -> str:
+        parts = found[0].split(",")
+        is_list = found[0].startswith("[") or expected >= set(map(Decimal, parts))
+        return ", ".join(parts) if is_list else found[0]
+
+    return re.sub(r"\[[-\d.,\s]+\]|(?<!\d)\d+(?:,\d+)+", split, text)
