@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import openai
 import pytest
 from mock_endpoint import model
 from serving import served
-from support import QUESTION, STOCK_TOOLS
+from support import QUESTION, ROOT, STOCK_TOOLS
 
 from ptclab import run
 from ptclab.cli import main
@@ -91,3 +92,22 @@ def test_check_can_quote_the_model_to_a_file_in_a_windows_encoding(endpoint, mon
     monkeypatch.setattr(sys, "stdout", file)
     assert main(["check"]) == 25
     assert rb"\u2192 9" in file.buffer.getvalue()
+
+
+def test_the_lessons_can_be_copied_to_a_name_that_the_output_cannot_spell(tmp_path, monkeypatch):
+    file = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    monkeypatch.setattr(sys, "stdout", file)
+    assert main(["notebooks", str(tmp_path / "Łukasz")]) == 0
+    assert b"jupyter lab" in file.buffer.getvalue()
+    listed = (tmp_path / "Łukasz" / "README.md").read_text(encoding="utf-8")
+    lessons = sorted(path.name for path in ROOT.glob("notebooks/[0-9]*.ipynb"))
+    assert re.findall(r"\(notebooks/(.+)\)", listed) == lessons and "[1. Client setup]" in listed
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_git_leaves_a_learners_key_out_of_the_hand_out(tmp_path):
+    main(["notebooks", str(tmp_path)])
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    private = [".env", ".env.txt", "notebooks/.env", "notebooks/report.html"]
+    command = ["git", "check-ignore", *private, ".env.example", "README.md"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == private

@@ -12,7 +12,7 @@ from .check import check
 from .connection.client import real_model
 from .connection.settings import choose
 from .connection.variables import SettingsError
-from .course.copying import copy_lessons
+from .course.copying import START, copy_lessons
 from .course.plans import PLANS
 from .course.plans_file import PlansFileError, load_plans
 from .simulator import FAULTS, VARIED, RealModel, ScriptedModel, Simulator, listen
@@ -50,15 +50,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     copying.set_defaults(action=_notebooks)
 
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows, a file or a pipe cannot take every character of a path or a model's answer.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status: int = arguments.action(arguments)
     return status
 
 
 def _check(arguments: argparse.Namespace) -> int:
     logging.getLogger("azure.identity").setLevel(logging.ERROR)  # the report says it more briefly
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # The report quotes the model, and on Windows a file or a pipe takes few characters.
-        sys.stdout.reconfigure(errors="backslashreplace")
     report = check(azure=arguments.azure, on_line=lambda line: print(line, flush=True))
     return report.exit_status
 
@@ -114,5 +114,5 @@ def _notebooks(arguments: argparse.Namespace) -> int:
     except OSError as error:
         sys.exit(f"Cannot copy to {folder}: {error.strerror}.")
     print(f"Files copied to {folder}: {len(written)}. Left as they were: {len(kept)}.")
-    print("From that folder, run: jupyter lab --notebook-dir=. notebooks/01_client_setup.ipynb")
+    print(f"From that folder, run: {START}")
     return 0
