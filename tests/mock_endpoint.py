@@ -53,7 +53,7 @@ def model(code=PROGRAM, answer="{printed} units are left."):
 
 
 @contextmanager
-def serving(respond):
+def serving(respond, ssl_context=None):
     """Yield a server's `url`, and the requests that it has `seen`."""
     seen = []
 
@@ -63,10 +63,11 @@ def serving(respond):
         seen.append(request)
         return respond(request)
 
-    server = make_server("127.0.0.1", 0, application, threaded=True)
+    server = make_server("127.0.0.1", 0, application, threaded=True, ssl_context=ssl_context)
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     try:
-        yield SimpleNamespace(url=f"http://127.0.0.1:{server.port}", seen=seen)
+        origin = "https://localhost" if ssl_context else "http://127.0.0.1"
+        yield SimpleNamespace(url=f"{origin}:{server.port}", seen=seen)
     finally:
         server.shutdown()
 
@@ -74,7 +75,7 @@ def serving(respond):
 @pytest.fixture
 def serve():
     with ExitStack() as servers:
-        yield lambda respond: servers.enter_context(serving(respond))
+        yield lambda *arguments: servers.enter_context(serving(*arguments))
 
 
 @pytest.fixture
@@ -82,8 +83,8 @@ def endpoint(unset, serve, monkeypatch):
     """Start a server, point the settings of one kind at it, and return the requests that it gets."""
     from ptclab.connection.variables import AZURE, OTHER
 
-    def start(respond, *, azure=False, key="a-made-up-key", path="", runtime=""):
-        server, names = serve(respond), AZURE if azure else OTHER
+    def start(respond, *, azure=False, key="a-made-up-key", path="", runtime="", tls=None):
+        server, names = serve(respond, tls), AZURE if azure else OTHER
         monkeypatch.setenv(names.url, server.url + (path or "/v1"))
         monkeypatch.setenv(names.model, "my-model")
         monkeypatch.setenv(names.key, key)

@@ -10,14 +10,13 @@ from azure.identity import CredentialUnavailableError
 from mock_endpoint import ShortLivedCredential, failure, model, reply
 from support import ROOT
 from werkzeug import Response
+from werkzeug.serving import make_ssl_devcert
 
 from ptclab.check import Finding, check
 from ptclab.cli import main
 from ptclab.course.plans import PLANS
 from ptclab.simulator import ScriptedModel, Simulator
 from ptclab.simulator.service.web import application
-
-AT_ONCE = {"retry-after-ms": "1"}
 
 
 class SignedOut:
@@ -38,7 +37,7 @@ class SignedOut:
         ({"faults": ["no_programs"]}, Finding.PROGRAMS_REFUSED),
         ({"habits": ["ignores_programs"]}, Finding.PROGRAMS_UNUSED),
         ({"faults": ["no_programs_with_search"]}, Finding.PROGRAMS_WITH_SEARCH_REFUSED),
-        ({"faults": ["quota_spent"]}, Finding.THROTTLED),
+        ({"faults": ["quota_spent"]}, Finding.QUOTA_SPENT),
         ({"faults": ["server_error"]}, Finding.OTHER_FAILURE),
     ],
     ids=str,
@@ -245,17 +244,23 @@ def test_a_slow_model_gets_minutes_and_is_then_called_slow(endpoint, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("status", "note"), [(None, "accepts"), (400, "refuses"), (500, "Could not tell")]
+    ("status", "root", "note"),
+    [
+        (None, None, "accepts each"),
+        (400, "array", "refuses an output_schema for a list. "),
+        (400, "object", "refuses an output_schema for the open object that example= gives. "),
+        (400, None, "refuses an output_schema for a result of no stated type. "),
+        (500, "array", "Could not tell"),
+    ],
 )
-def test_an_output_schema_that_is_no_object_gives_a_note_and_no_failure(endpoint, status, note):
+def test_a_shape_of_output_schema_gives_a_note_and_no_failure(endpoint, status, root, note):
     simulator = application(Simulator(ScriptedModel(PLANS)))
 
     def respond(request):
-        roots = {
-            tool.get("output_schema", {}).get("type") for tool in request.json.get("tools", [])
-        }
-        if status and "array" in roots:
-            return failure(status, **AT_ONCE)
+        schemas = filter(None, (t.get("output_schema") for t in request.json.get("tools", [])))
+        not_closed = [each for each in schemas if each.get("additionalProperties") is not False]
+        if status and root in [each.get("type") for each in not_closed]:
+            return failure(status)
         answered = simulator.test_client().post(request.path, json=request.json)
         return reply(answered.json, answered.status_code)
 
@@ -263,3 +268,73 @@ def test_an_output_schema_that_is_no_object_gives_a_note_and_no_failure(endpoint
     report = check()
     (line,) = [line for line in repr(report).splitlines() if line.startswith("note")]
     assert report.finding is Finding.WORKING and note in line
+
+
+def refusing(is_refused, refusal):
+    return lambda request: refusal if is_refused(request.json) else model()(request)
+
+
+def test_a_deployment_that_refuses_include_works_with_the_local_runtime(endpoint):
+    """As gpt-4.1-mini does: microsoft/amplifier#199."""
+    refusal = failure(400, message="Encrypted content is not supported with this model.")
+    respond = refusing(lambda body: body.get("include"), refusal)
+    seen = endpoint(respond, azure=True, runtime="local")
+    assert check().finding is Finding.WORKING
+    assert sum("include" in request.json for request in seen) == 1
+
+
+def test_a_service_that_refuses_include_and_runs_programs_works(endpoint):
+    simulator = application(Simulator(ScriptedModel(PLANS)))
+
+    def respond(request):
+        if "include" in request.json:
+            return failure(400, message="Encrypted content is not supported with this model.")
+        answered = simulator.test_client().post(request.path, json=request.json)
+        return reply(answered.json, answered.status_code)
+
+    endpoint(respond, azure=True)
+    assert check().finding is Finding.WORKING
+
+
+def test_a_server_that_refuses_a_forced_tool_choice_works(endpoint):
+    """As vLLM does with gpt-oss: pydantic/pydantic-ai#3270."""
+    refusal = failure(400, message="Only 'auto' tool_choice is supported in response API")
+    seen = endpoint(refusing(lambda body: body.get("tool_choice", "auto") != "auto", refusal))
+    assert check().finding is Finding.WORKING
+    assert sum(request.json.get("tool_choice", "auto") != "auto" for request in seen) == 1
+
+
+def test_azures_unknown_parameter_leads_to_the_local_runtime(endpoint):
+    """Reported of a gpt-5.6-terra deployment, in ecryptoguru/lyrashield-engine."""
+    words = "Unknown parameter: 'tools.programmatic_tool_calling'."
+    refusal = failure(400, "unknown_parameter", words)
+    endpoint(refusing(lambda body: "tools" in body, refusal), azure=True)
+    report = check()
+    assert report.finding is Finding.PROGRAMS_REFUSED and words in report.detail
+    assert "PTCLAB_RUNTIME=local" in repr(report)
+
+
+@pytest.mark.parametrize("with_tools_only", [False, True])
+def test_a_validation_error_is_quoted(endpoint, with_tools_only):
+    """FastAPI, on which many servers are built, answers 422 with a list in `detail`."""
+    refusal = reply({"detail": [{"loc": ["body", "store"], "msg": "Not permitted here"}]}, 422)
+    endpoint(refusing(lambda body: "tools" in body or not with_tools_only, refusal))
+    assert "Not permitted here" in check().detail
+
+
+@pytest.mark.parametrize("answered_first", [0, 1, 2])
+def test_spent_quota_is_tried_once(endpoint, answered_first):
+    """OpenAI's guide to error codes gives insufficient_quota as the type, beside another code."""
+    error = {"type": "insufficient_quota", "code": "credit_balance_exhausted", "message": "Empty."}
+    seen = endpoint(refusing(lambda _: len(seen) > answered_first, reply({"error": error}, 429)))
+    assert check().finding is Finding.QUOTA_SPENT and len(seen) == answered_first + 1
+
+
+def test_a_companys_own_certificate_is_named_and_its_fix_works(endpoint, tmp_path, monkeypatch):
+    certificate, key = make_ssl_devcert(str(tmp_path / "company"), host="localhost")
+    seen = endpoint(model(), tls=(certificate, key))
+    report = check()
+    assert report.finding is Finding.UNTRUSTED_CERTIFICATE and seen == []
+    assert "SSL_CERT_FILE" in repr(report) and "spelling" not in repr(report)
+    monkeypatch.setenv("SSL_CERT_FILE", certificate)
+    assert check().finding is Finding.WORKING

@@ -1,10 +1,11 @@
 import json
 import os
 import stat
+from html import unescape
 
 import pytest
 from ipywidgets import Widget
-from mock_endpoint import model
+from mock_endpoint import failure, model
 
 from ptclab import connect, run
 from ptclab.check import setup_form
@@ -36,6 +37,10 @@ def submit(form=None, **fields):
     return form
 
 
+def said(form):
+    return unescape(form.result.value)
+
+
 def widget_state():
     return json.dumps(Widget.get_manager_state())
 
@@ -65,10 +70,10 @@ def test_the_file_becomes_private(dotenv, unchecked):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_other_lines_are_kept(dotenv, unchecked, encoding):
-    others = '# Büro\nexport DATABASE="two\nlines"  # mine\n\nnot a setting\n'
+    others = '# Büro – 5 €\nexport DATABASE="two\nlines"  # mine\n\nnot a setting\n'
     dotenv.write_text(f"{others}set {AZURE.model}=x\n{SAVED}LAST=1", encoding, newline="\r\n")
     submit(model="newer")
-    text = dotenv.read_text(encoding="utf-8")
+    text = dotenv.read_text(encoding=encoding)
     assert text.startswith(others) and "\nLAST=1\n" in text
     assert (choose()[0].model, choose()[0].key) == ("newer", KEY)
 
@@ -77,9 +82,13 @@ def test_a_saved_key_does_not_follow_a_changed_endpoint(dotenv, unchecked):
     dotenv.write_text(SAVED)
     submit(url="OLD.invalid/openai/v1/responses?api-key=pasted")
     assert choose()[0].key == KEY and "pasted" not in widget_state() + dotenv.read_text()
+    before = dotenv.read_text()
     form = submit(url="https://new.invalid")
-    assert choose()[0].key is None and KEY not in dotenv.read_text()
-    assert "it was removed" in form.result.value
+    assert "Nothing was saved" in said(form) and "untick" in said(form)
+    assert dotenv.read_text() == before
+    submit(form, keep_key=False)
+    assert (choose()[0].host, choose()[0].key) == ("new.invalid", None)
+    assert f"# {AZURE.key}={KEY}\n" in dotenv.read_text() and "as a comment" in said(form)
 
 
 def test_nor_does_a_key_in_the_environment(dotenv, unchecked, monkeypatch):
@@ -148,5 +157,154 @@ def test_swapped_values_in_the_file_are_not_shown(dotenv):
 def test_a_variable_that_would_override_the_form_is_named(dotenv, monkeypatch, name):
     dotenv.write_text(SAVED)
     monkeypatch.setenv(name, "local" if name == "PTCLAB_RUNTIME" else "leftover.invalid")
-    said = submit(model="newer").result.value
-    assert "Nothing was saved" in said and name in said and dotenv.read_text() == SAVED
+    form = submit(choice=AZURE, url="https://old.invalid", model="newer", runtime="service")
+    assert "Nothing was saved" in said(form) and f"it sets {name}." in said(form)
+    assert dotenv.read_text() == SAVED
+
+
+def set_in_the_environment(monkeypatch, text):
+    for line in text.splitlines():
+        monkeypatch.setenv(*line.split("="))
+
+
+def test_settings_in_the_environment_are_shown_and_the_simulator_can_be_chosen(
+    dotenv, unchecked, monkeypatch
+):
+    set_in_the_environment(monkeypatch, SAVED)
+    form = setup_form()
+    assert (form.choice.label, form.model.value) == ("Azure OpenAI (billed)", "gpt")
+    assert "old.invalid" in form.url.value and "environment" in form.key.placeholder
+    assert "come from the environment" in said(form) and KEY not in widget_state()
+    form.choice.value = ()
+    assert "Not saved yet" in said(form) and "are billed" in said(form)
+    submit(form)
+    assert choose()[0] is None and setup_form().choice.value == ()
+
+
+def test_saving_does_not_pass_the_environments_settings_off_as_the_files(
+    dotenv, unchecked, monkeypatch
+):
+    set_in_the_environment(monkeypatch, SAVED)
+    assert "Saved" in said(submit(runtime="local"))
+    assert dotenv.read_text() == "PTCLAB_RUNTIME=local\n"
+    assert f"it sets {AZURE.model}" in said(submit(model="newer"))
+
+
+def test_a_file_further_up_is_shown_and_left_alone(dotenv, unchecked):
+    further_up = dotenv.parents[1] / ".env"
+    further_up.write_text(SAVED)
+    assert setup_form().choice.value is AZURE
+    submit(model="newer")
+    assert (choose()[0].model, choose()[0].key) == ("newer", KEY)
+    assert further_up.read_text() == SAVED
+
+
+def test_a_kernel_with_a_copy_of_the_file_can_change_every_setting(dotenv, unchecked, monkeypatch):
+    """As in VS Code: microsoft/vscode-jupyter#9691."""
+    text = f"{SAVED}PTCLAB_RUNTIME=service\nPTCLAB_OFFLINE=1\n"
+    dotenv.write_text(text)
+    set_in_the_environment(monkeypatch, text)
+    form = submit(choice=AZURE, model="newer", runtime="local")
+    settings, banner = choose()
+    assert (settings.model, settings.key, settings.local_runtime) == ("newer", KEY, True)
+    assert "environment" not in banner
+    submit(form, url="https://new.invalid", key="another-key")
+    assert (choose()[0].host, choose()[0].key) == ("new.invalid", "another-key")
+    submit(form, choice=OTHER, url="http://localhost:1/v1", model="m")
+    assert (choose()[0].host, choose()[0].key) == ("localhost:1", None)
+
+
+@pytest.mark.parametrize("mistyped", ["http://localhost:1", "localhost:1/v1", "LOCALHOST:1", ""])
+def test_correcting_an_address_keeps_its_key(dotenv, unchecked, mistyped):
+    dotenv.write_text(f"{OTHER.url}={mistyped}\n{OTHER.model}=m\n{OTHER.key}={KEY}\n")
+    form = setup_form()
+    assert form.url.value.startswith(mistyped)
+    submit(form, url="http://localhost:1/v1")
+    assert (choose()[0].base_url, choose()[0].key) == ("http://localhost:1/v1/", KEY)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SAVED,
+        f"{AZURE.url}=https://old.invalid\n{AZURE.model}={KEY}\n{AZURE.key}=gpt",
+        f"{AZURE.url}=https://old.invalid?api-key={KEY}\n{AZURE.model}=gpt",
+        f"{SAVED}{AZURE.key}=",
+    ],
+)
+def test_a_replaced_key_stays_in_the_file_wherever_it_was(dotenv, unchecked, text):
+    dotenv.write_text(text)
+    submit(url="https://new.invalid", model="newer", key="another-key")
+    assert choose()[0].key == "another-key" and KEY in dotenv.read_text()
+
+
+def test_a_key_that_is_taken_from_another_variable_is_not_copied(dotenv, unchecked, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    dotenv.write_text(SAVED.replace(KEY, "${MY_KEY}"))
+    submit(model="newer")
+    assert choose()[0].key == KEY and KEY not in dotenv.read_text()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "shift_jis", "utf-8"])
+def test_other_lines_keep_their_bytes(dotenv, unchecked, encoding):
+    others = "SHOP=“Büro – Склад 倉庫…”\r\n".encode(encoding, "ignore")
+    dotenv.write_bytes(others + SAVED.replace("\n", "\r\n").encode())
+    submit(model="newer")
+    saved = dotenv.read_bytes()
+    assert saved.startswith(others) and saved.count(b"\n") == saved.count(b"\r\n")
+    assert choose()[0].model == "newer"
+
+
+def test_a_double_click_checks_once_and_a_later_click_checks_again(dotenv, serve, monkeypatch):
+    server = serve(model())
+    monkeypatch.setattr("ptclab.check.form.DOUBLE_CLICK_SECONDS", 600)
+    form = submit(choice=OTHER, url=f"{server.url}/v1", model="m", key=KEY)
+    in_one_check = len(server.seen)
+    submit(form)
+    assert len(server.seen) == in_one_check and "All working" in said(form)
+    monkeypatch.setattr("ptclab.check.form.DOUBLE_CLICK_SECONDS", 0)
+    submit(form)
+    assert len(server.seen) == 2 * in_one_check
+
+
+def test_an_interrupted_check_says_so(dotenv, monkeypatch):
+    def interrupted(on_line):
+        on_line("ok    The endpoint answers")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ptclab.check.form.check", interrupted)
+    form = submit()
+    assert said(form).endswith("the check did not finish.</pre>") and not form.button.disabled
+
+
+@pytest.mark.parametrize(
+    ("names", "error", "words"),
+    [
+        (OTHER, (401,), 'Set "Key" to a current key for the address in "Endpoint"'),
+        (OTHER, (404, "model_not_found"), 'Set "Model" to'),
+        (AZURE, (404, "DeploymentNotFound"), 'Set "Deployment" to'),
+        (AZURE, (403, "AuthenticationTypeDisabled"), 'Untick "Keep the saved key"'),
+    ],
+)
+def test_a_fix_names_the_forms_fields(dotenv, serve, names, error, words):
+    server = serve(lambda _: failure(*error))
+    assert words in said(submit(choice=names, url=server.url, model="m", key=KEY))
+
+
+def test_so_does_a_refusal(dotenv):
+    form = submit(choice=OTHER, url="localhost:1/v1", model="m")
+    assert '"Endpoint" must be a URL like' in said(form)
+
+
+def test_the_address_of_ptclab_serve_works_after_the_change_that_is_named(dotenv, server_url):
+    form = submit(choice=OTHER, url=server_url, model="any")
+    assert 'set "Programs run" to "At the service"' in said(form)
+    assert "All working" in said(submit(form, runtime="service"))
+
+
+def test_a_file_that_cannot_be_written_is_named(dotenv, monkeypatch):
+    def read_only(*_):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr("ptclab.check.form.write_privately", read_only)
+    assert "Nothing was saved. Cannot write" in said(submit())

@@ -45,6 +45,30 @@ def test_a_key_is_sent_and_nothing_meant_for_openai(azure, monkeypatch):
     assert "leaked" not in str(seen)
 
 
+@every_kind
+def test_no_copy_of_a_client_sends_the_headers_that_are_meant_for_openai(
+    endpoint, monkeypatch, kind
+):
+    seen = endpoint(model(), **kind)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: leaked\nUser-Agent: leaked")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "leaked")
+    client, name = connect()
+    monkeypatch.delenv("OPENAI_CUSTOM_HEADERS")
+    for each in (client, client.copy(), client.with_options(timeout=5).with_options(max_retries=0)):
+        each.responses.create(model=name, input="Hello")
+    assert len(seen) == 3 and "leaked" not in str([request.headers for request in seen])
+
+
+def test_the_readers_own_headers_are_sent(endpoint):
+    seen = endpoint(model(), azure=True)
+    client, name = connect()
+    added = client.with_options(default_headers={"X-Team": "mine"}).with_options(timeout=5)
+    added.responses.create(model=name, input="Hello")
+    added.with_options(set_default_headers={}).responses.create(model=name, input="Hello")
+    sent = [(request.headers.get("X-Team"), request.headers.get("api-key")) for request in seen]
+    assert sent == [("mine", "a-made-up-key"), (None, None)]
+
+
 @pytest.mark.parametrize(
     ("path", "audience"), [("", "cognitiveservices"), ("/api/projects/p", "ai")]
 )
@@ -177,11 +201,10 @@ def test_the_local_runtime_neither_multiplies_retries_nor_shows_the_key(endpoint
 
 @every_kind
 @pytest.mark.parametrize("key", ["", "a-made-up-key"])
-def test_on_loopback_only_an_endpoint_without_a_credential_is_free(endpoint, kind, key):
+def test_an_endpoint_on_loopback_may_be_a_proxy_to_one_that_is_billed(endpoint, kind, key):
     endpoint(model(), key=key, **kind)
     client, _ = connect(credential=ShortLivedCredential())
-    billed = bool(key) or "azure" in kind
-    assert client.may_be_billed is client.with_options(timeout=1).may_be_billed is billed
+    assert client.may_be_billed is client.with_options(timeout=1).may_be_billed is True
 
 
 def test_a_remote_endpoint_may_be_billed_without_a_key_and_the_simulator_is_not(remote):

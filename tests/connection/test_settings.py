@@ -1,7 +1,13 @@
+import os
+import random
+import string
+from typing import get_args
+
 import pytest
+from openai.types import ChatModel
 
 from ptclab import SettingsError, connect
-from ptclab.connection.settings import Settings, azure_url, choose, other_url
+from ptclab.connection.settings import LOOKS_LIKE_A_KEY, Settings, azure_url, choose, other_url
 from ptclab.connection.variables import AZURE, OTHER
 
 HOSTS = [
@@ -101,9 +107,10 @@ def test_plain_http_is_allowed_on_loopback(host):
         ("# Büro – Schlüssel\n" + DOTENV).encode("cp1252"),
         DOTENV.replace("AZURE", "export AZURE").replace("=", '="').replace("\n", '"\n').encode(),
         DOTENV.replace("=", " = ").replace("\n", "  # note\n\n").encode(),
+        ("SHOP=“Склад 倉庫…”\n" + DOTENV).encode("shift_jis"),
         b"AZURE_OPENAI_ENDPOINT=\n" + DOTENV.encode("utf-16-le"),
     ],
-    ids=["plain", "notepad", "powershell", "ansi", "shell", "spaced", "appended"],
+    ids=["plain", "notepad", "powershell", "ansi", "shell", "spaced", "japanese", "appended"],
 )
 def test_dotenv_as_people_save_it_is_found_from_the_notebooks(unset, tmp_path, monkeypatch, saved):
     (tmp_path / ".env").write_bytes(saved)
@@ -241,6 +248,10 @@ def test_settings_for_two_endpoints_are_an_error(given):
         ("nvapi-" + "a_B-" * 16, "meta/llama"),
         ("0b1c2d3e-1111-2222-3333-444455556666", "llama-3.3"),
         ("eyJhbGciOiJub25lIn0.eyJhIjoxfQ.c2ln-X_", "shop-assistant"),
+        ("fw_3ZkQx8mPq2LrT9vWyB4nHs6D", ""),
+        ("fw_3ZabcDEF1234567890abcdEF", "small:3b"),
+        ("tgp_v1_Zk3-Qx8mPq2LrT9vWyB4nH_s6D", ""),
+        ("0b1c2d3e4f5061728394a5b6c7d8e9f0.Qx8mPq2LrT9vWyB4", ""),
         ("unusual.secret", "gpt-5.6-sol"),
     ],
 )
@@ -258,6 +269,10 @@ def test_a_key_in_the_place_of_the_name_is_refused_unprinted(
     [
         "gpt-5.6-sol",
         "gpt56solproductioneastus2",
+        "ShopAssistantGPT4oProd",
+        "ft:gpt-4o-mini-2024-07-18:acme::9XyZaB3c",
+        "accounts/fireworks/models/llama-v3p1-405b-instruct",
+        "Qwen3-235B-A22B-Instruct-2507-UD-Q4_K_XL-00001-of-00003.gguf",
         "hf.co/Org/Meta-Llama-3.1-70B-Instruct-AWQ-INT4:Q4_K_M",
     ],
 )
@@ -327,7 +342,7 @@ def test_a_lone_openai_key_spends_nothing_and_the_reader_learns_how_to_use_it(gi
         (without(AZURE.key, DOTENV) + "PTCLAB_RUNTIME=Local", ["Entra ID", "local runtime", "are billed"]),
         (OTHER_DOTENV, ["model 'small:3b' at r.example", "local runtime", "may be billed"]),
         (OTHER_DOTENV + "PTCLAB_RUNTIME=service", ["at the service"]),
-        ("PTCLAB_MODEL_URL=http://localhost:1/v1\nPTCLAB_MODEL=m", ["at localhost:1, with no key", "free"]),
+        ("PTCLAB_MODEL_URL=http://localhost:1/v1\nPTCLAB_MODEL=m", ["at localhost:1, with no key", "may be billed"]),
     ],
 )  # fmt: skip
 def test_the_banner_says_who_answers_where_and_at_what_cost(
@@ -373,3 +388,68 @@ def test_the_nearest_file_wins_whatever_its_extension(given, tmp_path, monkeypat
 def test_spaces_that_were_pasted_around_a_value_do_not_count(given):
     given(DOTENV.replace("=gpt", '=" gpt "'), {AZURE.key: "k$y1\r\n", AZURE.url: " "})
     assert choose()[0] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "length"),
+    [
+        (string.ascii_letters + string.digits, 24),
+        (string.ascii_letters + string.digits + "-_", 48),
+        (string.ascii_letters + string.digits + "+/", 43),
+        (string.ascii_lowercase + string.digits, 32),
+    ],
+)
+def test_nearly_every_random_key_is_recognised_whatever_its_prefix(alphabet, length):
+    draw = random.Random(1)
+    keys = ["new_" + "".join(draw.choices(alphabet, k=length)) for _ in range(1000)]
+    assert sum(bool(LOOKS_LIKE_A_KEY.search(key)) for key in keys) >= 970
+
+
+def test_no_model_that_the_sdk_lists_is_taken_for_a_key():
+    names = get_args(ChatModel)
+    assert names and list(filter(LOOKS_LIKE_A_KEY.search, names)) == []
+
+
+@both_kinds
+@pytest.mark.parametrize("ending", ["", "  # a note"])
+def test_a_value_that_only_repeats_the_file_came_from_it_and_follows_it(given, text, names, ending):
+    """VS Code copies .env into a kernel's environment, comments and all (microsoft/vscode-jupyter,
+    `parseEnvLine` in src/platform/common/variables/environment.node.ts)."""
+    text = text.replace("\n", f"{ending}\n")
+    given(text, [line.split("=") for line in text.splitlines()])
+    settings, banner = choose()
+    assert settings.key == "k$y1" and "come from .env." in banner
+    given(f"{names.url}=https://new.example\n{names.model}=newer")
+    settings, banner = choose()
+    assert (settings.host, settings.model, settings.key) == ("new.example", "newer", None)
+    assert "come from .env." in banner
+    assert (os.getenv(names.model), os.getenv(names.key)) == ("newer", None)  # for a subprocess
+
+
+def test_a_value_that_the_reader_sets_later_is_no_copy(given, monkeypatch):
+    given(DOTENV, {AZURE.model: "gpt"})
+    choose()
+    monkeypatch.setenv(AZURE.model, "mine")
+    given(DOTENV.replace("=gpt", "=newer"))
+    assert choose()[0].model == "mine"
+
+
+def test_another_folders_file_leaves_the_environment_alone(given, tmp_path, monkeypatch):
+    given(DOTENV, {AZURE.model: "gpt"})
+    choose()
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / ".env").write_text(DOTENV.replace("=gpt", "=theirs"))
+    monkeypatch.chdir(tmp_path / "other")
+    assert choose()[0].model == "gpt"
+
+
+def test_a_line_that_is_no_setting_is_passed_over_in_silence(given, caplog):
+    given(f"{DOTENV}not a setting")
+    assert choose()[0] == EXPECTED and caplog.records == []
+
+
+def test_a_file_in_two_encodings_is_an_error_unless_it_is_not_needed(given, tmp_path, monkeypatch):
+    (tmp_path / ".env").write_bytes(DOTENV.encode("utf-16") + b"A=1")
+    assert "Save it as UTF-8" in refusal()
+    monkeypatch.setenv("PTCLAB_OFFLINE", "1")
+    assert choose()[0] is None

@@ -43,12 +43,13 @@ def test_the_form_sets_up_a_model_and_leaves_no_key_in_the_notebook(lab, serve):
     expect(key).to_have_value("")
     assert KEY not in saved_notebook(lab, holding="Key received")
 
-    form.get_by_role("button", name="Save and check").click()
+    form.get_by_role("button", name="Save and check").dblclick()
     expect(form).to_contain_text("All working")
     assert (lab.folder / ".env").read_text().startswith("MINE=kept\n")
     first_response = lab.cell("What is a SKU?")
     lab.run_cell(first_response)
     expect(first_response).to_contain_text("The mock says")
+    assert sum("tool_choice" in request.json for request in server.seen) == 1  # one check
     assert {request.authorization.token for request in server.seen} == {KEY}
     assert KEY not in saved_notebook(lab, holding="The mock says")
 
@@ -57,3 +58,9 @@ def test_the_form_sets_up_a_model_and_leaves_no_key_in_the_notebook(lab, serve):
     expect(form).to_contain_text("This was the simulator")
     lab.run_cell(first_response)
     expect(first_response).to_contain_text("Nothing is billed")
+
+    lab.choose("Kernel", "kernelmenu:restart")
+    lab.page.get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(form.get_by_text("Run the cell again")).to_be_visible()
+    expect(form.get_by_text("Saved in")).to_be_hidden()
+    expect(form.get_by_role("button", name="Save and check")).to_be_hidden()

@@ -6,16 +6,14 @@ from enum import Enum
 import httpx2
 from openai import APIConnectionError, APIStatusError
 
-from ..comparison.grading import mentions
 from ..connection.settings import Settings
 from ..connection.variables import AZURE, EXAMPLE_URLS, RUNTIME
-from ..loop.text import clip
-from ..loop.trace import Run
+from ..loop.request import is_out_of_quota, is_untrusted_certificate
 
 _USE_THE_LOCAL_RUNTIME = (
-    f"To keep this model and run its programs on your machine, set {RUNTIME}=local in .env, or "
-    "choose that in the form in lesson 1. Or change to a model that supports programmatic tool "
-    "calling. On OpenAI's endpoint, gpt-5.6-sol, gpt-5.6-terra and gpt-5.6-luna are reported to."
+    f"To keep this model and run its programs on your machine, set {RUNTIME}=local. Or change to "
+    "a model that supports programmatic tool calling. On OpenAI's endpoint, gpt-5.6-sol, "
+    "gpt-5.6-terra and gpt-5.6-luna are reported to."
 )
 
 
@@ -30,6 +28,12 @@ class Finding(Enum):
     SDK_TOO_OLD = 10, "Run: pip install --upgrade openai"
     SETTINGS_MISSING = 11, "Fill in the form in lesson 1, or copy .env.example to .env and edit it."
     SETTINGS_UNUSABLE = 11, "Correct the setting that is named above, and check again."
+    ENDPOINT_IS_THE_SIMULATOR = 11, f"It runs programs itself, so set {RUNTIME}=service."
+    UNTRUSTED_CERTIFICATE = (
+        12,
+        "If your company signs its own certificates, set SSL_CERT_FILE in the environment to a PEM "
+        "file that holds its root certificate, and start JupyterLab or your script again.",
+    )
     HOST_UNREACHABLE = (
         12,
         "Check the spelling of {url} and that the server is running, "
@@ -41,7 +45,7 @@ class Finding(Enum):
         "You are signed in to another organisation than the one that owns the resource. "
         "Run az login --tenant TENANT_ID, with the ID of the resource's tenant.",
     )
-    WRONG_KEY = 14, "Set {key} to a current key for the endpoint in {url}."
+    WRONG_KEY = 14, "Set {key} to a current key for the address in {url}."
     MISSING_ROLE = (
         15,
         "Ask for the role {role} on the resource. "
@@ -71,7 +75,8 @@ class Finding(Enum):
         19,
         "Run lesson 7 on the simulator. Every other lesson can use this model.",
     )
-    THROTTLED = 20, "Wait a minute and check again. If the quota is used up, raise it."
+    THROTTLED = 20, "Wait a minute and check again. If it happens often, raise the rate limit."
+    QUOTA_SPENT = 20, "Waiting will not help. Add credit to the account, or raise its quota."
     KEYS_DISABLED = 21, "This resource accepts no keys. Remove {key}, and run az login."
     WRONG_PATH = (
         22,
@@ -132,18 +137,13 @@ class Report:
 
 TRANSIENT_CAUSES: dict[int | None, Finding] = {429: Finding.THROTTLED, 504: Finding.TOO_SLOW}
 
-# The right number does not make an answer right if it is called a shortage.
-_SAYS_ELEVEN_ARE_LEFT = mentions(
-    11,
-    but_not=[
-        *("units short", "11 short", "short by", "shortage of", "shortfall of", "deficit of"),
-        *("demand exceeds", "not enough", "insufficient"),
-    ],
-)
-
 
 def cause_of(error: Exception, settings: Settings | None, if_refused: Finding) -> Finding:
     """`if_refused` is what it means when the service rejects the content of this request."""
+    if is_untrusted_certificate(error):
+        return Finding.UNTRUSTED_CERTIFICATE
+    if is_out_of_quota(error):
+        return Finding.QUOTA_SPENT
     if isinstance(error, APIConnectionError):
         connected = isinstance(error.__cause__, httpx2.ReadTimeout)
         return Finding.TOO_SLOW if connected else Finding.HOST_UNREACHABLE
@@ -181,27 +181,3 @@ def _cause_of_status(error: APIStatusError, settings: Settings, if_refused: Find
 
 def _wrong_name(settings: Settings) -> Finding:
     return Finding.WRONG_DEPLOYMENT_NAME if settings.azure else Finding.WRONG_MODEL_NAME
-
-
-def require_a_working_program(done: Run) -> None:
-    """Raise unless a program called a tool. Every request of `done` was answered."""
-    if any(call.origin == "programmatic" and call.status == "done" for call in done.calls):
-        return
-    ending = f"It ended with: {_last_words(done)}"
-    if done.programs:
-        raise Problem(Finding.WEAK_MODEL, f"Its program made no valid call. {ending}")
-    finding = Finding.WEAK_MODEL if done.local_runtime else Finding.PROGRAMS_UNUSED
-    raise Problem(finding, f"The model wrote no program. {ending}")
-
-
-def require_the_right_answer(done: Run) -> None:
-    if not _SAYS_ELEVEN_ARE_LEFT(done.answer or ""):
-        raise Problem(
-            Finding.WEAK_MODEL,
-            "With 42 units available and 31 requested, 11 are left. "
-            f"The run ended with: {_last_words(done)}",
-        )
-
-
-def _last_words(done: Run) -> str:
-    return clip(done.stopped or done.answer or done.refusal or "no words", 200)

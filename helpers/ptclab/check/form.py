@@ -1,207 +1,87 @@
 """Lesson 1's form, since JupyterLab can neither show nor create `.env`."""
 
-from __future__ import annotations
-
-import io
-import os
-import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from html import escape
-from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from dotenv.parser import parse_stream
-from ipywidgets import Button, Checkbox, Dropdown, Layout, Password, Text, VBox
+from ipywidgets import HTML, Button, Checkbox, Dropdown, Layout, Password, Text, VBox
 
+from ..common import write_privately
 from ..connection.settings import (
+    HOW_TO_UNSET,
     LOOKS_LIKE_A_KEY,
     base_url,
     choose,
-    default_runtime,
+    kinds_set_up,
     refuse_bad_values,
-    settings_from,
+    runtime_of,
 )
 from ..connection.variables import (
     ALL_NAMES,
     AZURE,
     EXAMPLE_URLS,
+    KEEP_OTHER_BYTES,
     OFFLINE,
     OTHER,
     RUNTIME,
+    EnvFile,
     Names,
     SettingsError,
     Variables,
-    filled,
-    nearest_file,
-    read_text,
+    course_folder,
+    means_offline,
+    read_variables,
     seems_to_set,
-    shown,
-    values_in,
 )
 from ..views.widgets import Panel, html_area
 from .steps import check
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What a reader asks for. With no `names` it is the simulator."""
-
-    names: Names | None = None
-    url: str = ""
-    model: str = ""
-    key: str = field(default="", repr=False)
-    keep_key: bool = False
-    """Where `key` is empty, keep the saved key, as long as the endpoint stays the same."""
-    local_runtime: bool = False
-
-
-def saved_entry() -> tuple[Entry, bool]:
-    """Return what the file holds, without the key, and whether it is switched to the simulator."""
-    saved = values_in(_text_of(_course_file()))
-    names = next((names for names in (AZURE, OTHER) if saved.keys() & names), None)
-    if names is None:
-        return Entry(), True
-    model = saved.get(names.model, "")
-    runtime = saved.get(RUNTIME, "").lower() or default_runtime(names)
-    entry = Entry(
-        names,
-        url=_saved_url(saved, names) or "",
-        model="" if LOOKS_LIKE_A_KEY.fullmatch(model) else model,
-        keep_key=names.key in saved,
-        local_runtime=runtime == "local",
-    )
-    return entry, Variables({}, saved).offline
-
-
-def save_entry(entry: Entry) -> str:
-    """Write the file and say what was done, or raise `SettingsError` and leave it as it was."""
-    path = _course_file()
-    text = _text_of(path)
-    before = values_in(text)
-    message = f"Saved in {shown(path)}."
-    if entry.names is None:
-        text = _edited(text, {OFFLINE: "1"})
-    else:
-        changes = _changes(entry, entry.names, before)
-        text = _edited(text, changes, switch_off=OTHER if entry.names is AZURE else AZURE)
-        if entry.keep_key and changes.get(entry.names.key) == "":
-            message += " The saved key was for another endpoint, so it was removed."
-    _require_that_it_takes_effect(values_in(text), before, shown(path))
-    _write_privately(path, text)
-    return message
-
-
-def _changes(entry: Entry, names: Names, before: Mapping[str, str]) -> dict[str, str]:
-    url, model, key = entry.url.strip(), entry.model.strip(), entry.key.strip()
-    if not (url and model):
-        raise SettingsError("Fill in both the endpoint and the name.")
-    refuse_bad_values(model, key, names)
-    changes = {
-        names.url: base_url(url, names),
-        names.model: model,
-        names.key: key,
-        RUNTIME: "local" if entry.local_runtime else "service",
-        OFFLINE: "",
-    }
-    if entry.keep_key and not key and _saved_url(before, names) == changes[names.url]:
-        del changes[names.key]
-    return changes
-
-
-def _require_that_it_takes_effect(
-    saved: Mapping[str, str], before: Mapping[str, str], file: str
-) -> None:
-    """The environment comes before the file, and a form cannot change it for other notebooks."""
-    both = Variables(filled(os.environ), saved, file)
-    wanted, actual = settings_from(Variables({}, saved)), settings_from(both)
-    if wanted and actual and not wanted.key:
-        # A key in the environment will do, but it must not follow a change of endpoint either.
-        same_endpoint = _saved_url(before, wanted.names) in (None, wanted.base_url)
-        wanted = replace(wanted, key=actual.key) if same_endpoint else wanted
-    if actual != wanted:
-        differing = [n for n in ALL_NAMES if both.environment.get(n) not in (None, saved.get(n))]
-        raise SettingsError(
-            f"The environment would override this form, because it sets {', '.join(differing)}. "
-            "Unset that in the terminal, and start JupyterLab again from there."
-        )
-
-
-def _saved_url(saved: Mapping[str, str], names: Names) -> str | None:
-    if names.url not in saved:
-        return None
-    try:
-        return base_url(saved[names.url], names)
-    except SettingsError:
-        return ""  # it may hold a password
-
-
-def _course_file() -> Path:
-    """The file beside the `notebooks` folder. One that is further up may be another project's."""
-    here = Path.cwd()
-    course = here.parent if here.name == "notebooks" else here
-    found = nearest_file()
-    return found if found and found.parent.is_relative_to(course) else course / ".env"
-
-
-def _text_of(path: Path) -> str:
-    return read_text(path) if path.exists() else ""
-
-
-def _edited(text: str, changes: Mapping[str, str], switch_off: Sequence[str] = ()) -> str:
-    """Set the variables in `changes`. Lines that would conflict with them become comments."""
-    pieces, written = [], set()
-    for binding in parse_stream(io.StringIO(text, newline=None)):
-        line = binding.original.string.lstrip()
-        blank_lines = binding.original.string.removesuffix(line)
-        if binding.key and binding.key in changes:
-            line = f"{binding.key}={changes[binding.key]}\n"
-            written.add(binding.key)
-        elif binding.value != "" and any(seems_to_set(n, line) for n in (*changes, *switch_off)):
-            line = indent(line, "# ")
-        pieces.append(blank_lines + line)
-    kept = "".join(pieces)
-    if kept and not kept.endswith("\n"):
-        kept += "\n"
-    added = [name for name, value in changes.items() if value and name not in written]
-    return kept + "".join(f"{name}={changes[name]}\n" for name in added)
-
-
-def _write_privately(path: Path, text: str) -> None:
-    """Replace the file in one step, with one that only its owner can read."""
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".env.") as folder:
-            draft = Path(folder, target.name)
-            draft.touch(mode=0o600)
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(target)
-    except OSError as error:
-        raise SettingsError(f"Cannot write {shown(path)}: {error.strerror}.") from None
-
 
 _CHOICES = [
     ("The simulator (scripted, free)", ()),  # to a Dropdown, None means that nothing is chosen
     ("Azure OpenAI (billed)", AZURE),
     ("Another Responses endpoint (OpenAI, Ollama, vLLM)", OTHER),
 ]
-_RUNTIMES = [("At the service", False), ("On this machine (the local runtime)", True)]
+_RUNTIMES = [("At the service", "service"), ("On this machine (the local runtime)", "local")]
+_IN_THE_FORMS_WORDS = {
+    f"{RUNTIME}=local": '"Programs run" to "On this machine"',
+    f"{RUNTIME}=service": '"Programs run" to "At the service"',
+    f"Remove {AZURE.key}": 'Untick "Keep the saved key"',
+    AZURE.url: '"Endpoint"',
+    OTHER.url: '"Endpoint"',
+    AZURE.model: '"Deployment"',
+    OTHER.model: '"Model"',
+    AZURE.key: '"Key"',
+    OTHER.key: '"Key"',
+}
+# Only the page can tell that the kernel has gone. It then gives each widget this class.
+_WHEN_THE_KERNEL_IS_GONE = """<style>
+.ptclab-form .kernel-gone, .ptclab-form.jupyter-widgets-disconnected > :not(:first-child) {
+  display: none }
+.ptclab-form.jupyter-widgets-disconnected .kernel-gone { display: block }
+</style><p class="kernel-gone">This form has lost its kernel. Run the cell again.</p>"""
+DOUBLE_CLICK_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the fields hold. With no `names` it is the simulator."""
+
+    names: Names | None
+    url: str
+    model: str
+    key: str = field(repr=False)
+    keep_key: bool
+    runtime: str
 
 
 class SettingsForm(Panel):
-    """`load` returns the saved entry and whether it is switched off. `submit` saves a new one."""
+    """Shows the settings that are in use. Its button saves new ones, and checks them."""
 
-    def __init__(
-        self,
-        load: Callable[[], tuple[Entry, bool]],
-        submit: Callable[[Entry, Callable[[str], None]], None],
-    ) -> None:
-        self._load, self._submit = load, submit
-        self._saved = Entry()
-        self._typed_key = ""
-        self._lines: list[str] = []
-
+    def __init__(self) -> None:
         self.choice = Dropdown(description="Use", options=_CHOICES, **_wide())
         self.url = Text(description="Endpoint", **_wide())
         self.model = Text(**_wide())
@@ -211,33 +91,42 @@ class SettingsForm(Panel):
         self.button = Button(description="Save and check", button_style="primary")
         self.result = html_area()
         self._details = VBox([self.url, self.model, self.key, self.keep_key, self.runtime])
-        super().__init__([self.choice, self._details, self.button, self.result])
+        notice = HTML(_WHEN_THE_KERNEL_IS_GONE)
+        super().__init__([notice, self.choice, self._details, self.button, self.result])
+        self.add_class("ptclab-form")
+        self._typed_key = ""
+        self._last_checked: tuple[Entry | None, float] = (None, 0.0)
 
         self.choice.observe(lambda _: self._fill_in(), "value")
         self.key.observe(lambda _: self._take_key(), "value")
-        self.button.on_click(lambda _: self._save())
-        self._reload()
+        for each in (self.choice, *self._details.children):
+            each.observe(lambda _: self._show("Not saved yet.", _in_use()), "value")
+        self.button.on_click(lambda _: self._submit())
+        self._load()
+        self._show(_in_use())
 
-    def _reload(self) -> None:
-        self._saved, switched_off = self._load()
-        self.choice.value = () if switched_off else self._saved.names
+    def _load(self) -> None:
+        variables = _readable_variables()
+        kinds = kinds_set_up(variables)
+        self.choice.value = kinds[0] if kinds and not variables.offline else ()
         self._fill_in()
 
     def _fill_in(self) -> None:
-        names = self.choice.value
+        names, variables = self.choice.value, _readable_variables()
         self._typed_key = ""  # it was meant for the endpoint that was showing
         self._details.layout.display = None if names else "none"
         if not names:
             return
-        is_saved = names is self._saved.names
-        entry = self._saved if is_saved else Entry(names, local_runtime=names is OTHER)
-        self.url.value, self.url.placeholder = entry.url, EXAMPLE_URLS[names]
-        self.model.value = entry.model
+        self._fill_in_without_keys(variables.get(names.url), variables.get(names.model))
+        self.url.placeholder = EXAMPLE_URLS[names]
         self.model.description = "Deployment" if names is AZURE else "Model"
-        self.runtime.value = entry.local_runtime
-        self.keep_key.value = entry.keep_key
-        self.keep_key.layout.display = None if entry.keep_key else "none"
-        if entry.keep_key:
+        set_runtime = variables.get(RUNTIME) if names in kinds_set_up(variables) else ""
+        self.runtime.value = "local" if runtime_of(set_runtime, names) == "local" else "service"
+        self.keep_key.value = names.key in variables.file.values
+        self.keep_key.layout.display = None if self.keep_key.value else "none"
+        if names.key in variables.environment:
+            self.key.placeholder = f"The key comes from {names.key} in the environment"
+        elif self.keep_key.value:
             self.key.placeholder = "A key is saved. Paste another to replace it."
         elif names is AZURE:
             self.key.placeholder = "Leave empty to sign in with Entra ID (az login)"
@@ -247,37 +136,52 @@ class SettingsForm(Panel):
     def _take_key(self) -> None:
         """Move the key out of the widget at once, because a widget's state can be saved."""
         if self.key.value:
-            self._typed_key, self.key.value = self.key.value, ""
+            self._typed_key, self.key.value = self.key.value.strip(), ""
             self.key.placeholder = "Key received. Press Save and check to store it."
 
-    def _save(self) -> None:
-        entry = Entry(
-            self.choice.value or None,
-            self.url.value,
-            self.model.value,
-            self._typed_key,
-            self.keep_key.value,
-            self.runtime.value,
-        )
-        self._lines.clear()
+    def _fill_in_without_keys(self, url: str, model: str) -> None:
+        self.url.value = _without_a_key(url, self.choice.value) if url.isprintable() else ""
+        is_a_name = model.isprintable() and not LOOKS_LIKE_A_KEY.search(model)
+        self.model.value = model if is_a_name else ""
+
+    def _entry(self) -> Entry:
+        url, model = self.url.value.strip(), self.model.value.strip()
+        names = self.choice.value or None
+        return Entry(names, url, model, self._typed_key, self.keep_key.value, self.runtime.value)
+
+    def _submit(self) -> None:
+        # The second click of a double click waits in the kernel's queue until the check ends.
+        checked, when = self._last_checked
+        if self._entry() == checked and time.monotonic() - when < DOUBLE_CLICK_SECONDS:
+            return
+        try:
+            saved = save(self._entry())
+        except SettingsError as error:
+            self._fill_in_without_keys(self.url.value, self.model.value)
+            self._show(f"Nothing was saved. {error}\n", _in_use())
+            return
+        self._load()
+        self._check(saved)
+        self._last_checked = (self._entry(), time.monotonic())
+
+    def _check(self, saved: str) -> None:
+        lines = [saved]
+
+        def say(line: str) -> None:
+            lines.append(_in_the_forms_words(line) if line.startswith("Fix:") else line)
+            self._show(*lines, "…")
+
         self.button.disabled, self.button.description = True, "Checking…"
         try:
-            self._submit(entry, self.say)
-            self._reload()
-        except SettingsError as error:
-            self.say(f"Nothing was saved. {error}")
-            self._clear_misplaced_keys()
+            check(on_line=say)
+        except KeyboardInterrupt:
+            lines.append("Interrupted: the settings are saved, but the check did not finish.")
         finally:
             self.button.disabled, self.button.description = False, "Save and check"
+        self._show(*lines)
 
-    def _clear_misplaced_keys(self) -> None:
-        for box in (self.url, self.model):
-            if LOOKS_LIKE_A_KEY.search(box.value) or "@" in box.value or "key=" in box.value:
-                box.value = ""
-
-    def say(self, line: str) -> None:
-        self._lines.append(line)
-        text = escape("\n".join(self._lines))
+    def _show(self, *lines: str) -> None:
+        text = escape("\n".join(lines))
         self.result.value = f'<pre style="white-space: pre-wrap; margin: 1em 0">{text}</pre>'
 
 
@@ -285,17 +189,138 @@ def _wide() -> dict[str, Any]:
     return {"layout": Layout(width="40em", max_width="98%"), "style": {"description_width": "8em"}}
 
 
-def setup_form() -> Panel:
-    """Show a form that writes `.env` and runs the check. `connect()` then uses those settings."""
-    form = SettingsForm(saved_entry, _save_and_check)
+def _in_use() -> str:
     try:
-        _, banner = choose()
-        form.say(banner)
+        return choose()[1]
     except SettingsError as error:
-        form.say(str(error))
-    return form
+        return str(error)
 
 
-def _save_and_check(entry: Entry, say: Callable[[str], None]) -> None:
-    say(save_entry(entry))
-    check(on_line=say)
+def _readable_variables() -> Variables:
+    try:
+        return read_variables()
+    except SettingsError:  # `_in_use` shows it
+        return Variables({}, EnvFile(course_folder() / ".env"))
+
+
+def _without_a_key(address: str, names: Names) -> str:
+    try:
+        return base_url(address, names)
+    except SettingsError:
+        return "" if _may_hold_a_key(address) else address
+
+
+def _may_hold_a_key(text: str) -> bool:
+    return bool(LOOKS_LIKE_A_KEY.search(text)) or "@" in text or "?" in text
+
+
+def _in_the_forms_words(text: str) -> str:
+    """Name the fields in place of their variables, but for those that the form cannot change."""
+    environment = read_variables().environment
+    for phrase, words in _IN_THE_FORMS_WORDS.items():
+        if not any(name in environment for name in re.findall(r"\w+", phrase)):
+            text = re.sub(rf"\b{phrase}\b", words, text)
+    return text
+
+
+def save(entry: Entry) -> str:
+    """Write the file and say what was done, or raise `SettingsError` and leave it as it was."""
+    variables = read_variables()
+    try:
+        changes = _changes(entry, entry.names, variables) if entry.names else {OFFLINE: "1"}
+    except SettingsError as error:
+        raise SettingsError(_in_the_forms_words(str(error))) from None
+    if overriding := _overriding(changes, entry.names, variables):
+        raise SettingsError(
+            f"The environment would override this form, because it sets {', '.join(overriding)}. "
+            + HOW_TO_UNSET
+        )
+    file = variables.file
+    if not file.path.parent.is_relative_to(course_folder()):  # it may be another project's
+        file = EnvFile(course_folder() / ".env")
+    text = _edited(file, _without_repeats(changes, entry.names, variables))
+    try:
+        write_privately(file.path, text.encode(file.encoding, KEEP_OTHER_BYTES))
+    except OSError as error:
+        raise SettingsError(f"Cannot write {file.name}: {error.strerror}.") from None
+    message = f"Saved in {file.name} at {time.strftime('%H:%M:%S')}."
+    old_keys = {name: file.values.get(name) for name in (AZURE.key, OTHER.key)}
+    if any(key and changes.get(name, key) != key for name, key in old_keys.items()):
+        message += " The previous key stays there as a comment."
+    return message
+
+
+def _changes(entry: Entry, names: Names, variables: Variables) -> dict[str, str]:
+    """Return the value that each variable should have. An empty one is not set."""
+    if not (entry.url and entry.model):
+        raise SettingsError(f"Fill in both {names.url} and {names.model}.")
+    url, key, saved = base_url(entry.url, names), entry.key, variables.file.values
+    if entry.keep_key and not key and names.key in saved:
+        if _host(url) != _host(saved.get(names.url, url)):
+            raise SettingsError(
+                "The saved key belongs to another host, so it is not sent to this one. "
+                'Paste the key for this one, or untick "Keep the saved key".'
+            )
+        key = saved[names.key]
+    refuse_bad_values(entry.model, key, names)
+    wanted = {names.url: url, names.model: entry.model, names.key: key, RUNTIME: entry.runtime}
+    return dict.fromkeys(ALL_NAMES, "") | wanted
+
+
+def _host(address: str) -> str:
+    """The host and port, even of an address that lacks its `http://`."""
+    return re.split("[/?#]", address.split("://", 1)[-1])[0].lower()
+
+
+def _overriding(changes: Mapping[str, str], names: Names | None, now: Variables) -> list[str]:
+    """The environment comes before the file, and a form cannot change it for other notebooks."""
+
+    def agrees(name: str, value: str) -> bool:
+        if name == OFFLINE:
+            return means_offline(value) == means_offline(changes[name])
+        if names and name == names.url:
+            return _without_a_key(value, names) == changes[name]
+        if names and name == names.key and not changes[name]:
+            # A key in the environment will do, but it must not follow a change of host.
+            return _host(now.get(names.url)) in ("", _host(changes[names.url]))
+        return changes[name] == (value.lower() if name == RUNTIME else value)
+
+    return [n for n in changes if n in now.environment and not agrees(n, now.environment[n])]
+
+
+def _without_repeats(
+    changes: Mapping[str, str], names: Names | None, now: Variables
+) -> dict[str, str]:
+    """Leave out what the environment sets. Once in the file, it would seem to come from there."""
+    if names is None:
+        return dict(changes)
+    needs_its_url = changes[names.key] or names.url in now.file.values
+    optional = (names.model, RUNTIME) if needs_its_url else (names.url, names.model, RUNTIME)
+    return {n: v for n, v in changes.items() if not (n in optional and n in now.environment)}
+
+
+def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
+    """Return the file's text with the changes made.
+
+    A line becomes a comment if it conflicts with them, or if it is replaced and may hold a key.
+    """
+    newline = "\r\n" if "\r\n" in file.text else "\n"
+    in_force = {binding.key: binding for binding in file.lines}
+    pieces = []
+    for binding in file.lines:
+        name, line = binding.key or "", binding.original.string.lstrip()
+        pieces.append(binding.original.string.removesuffix(line))  # the blank lines before it
+        if line and not line.endswith("\n"):
+            line += newline
+        if changes.get(name) and binding is in_force[name]:
+            if changes[name] != file.values.get(name):
+                if binding.value and (name in (AZURE.key, OTHER.key) or _may_hold_a_key(line)):
+                    pieces.append(indent(line, "# "))
+                line = f"{name}={changes[name]}{newline}"
+        elif name == OFFLINE:
+            line = ""
+        elif binding.value != "" and any(seems_to_set(each, line) for each in changes):
+            line = indent(line, "# ")
+        pieces.append(line)
+    added = [name for name, value in changes.items() if value and name not in in_force]
+    return "".join([*pieces, *(f"{name}={changes[name]}{newline}" for name in added)])

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import openai
 from openai import OpenAI
 
+from ..common import PROGRAMS, Item
+from ..comparison.grading import mentions
 from ..connect import connect
 from ..connection.client import client_for, endpoint_client
 from ..connection.settings import Settings, choose
@@ -19,20 +21,14 @@ from ..connection.variables import (
     SettingsError,
     read_variables,
 )
-from ..loop.retries import describe
+from ..loop.request import describe
 from ..loop.run import run
+from ..loop.text import clip
 from ..loop.trace import Run, RunError
 from ..tools.record import AnyTool
+from ..tools.tool import tool
 from ..tools.toolset import definitions
-from .findings import (
-    TRANSIENT_CAUSES,
-    Finding,
-    Problem,
-    Report,
-    cause_of,
-    require_a_working_program,
-    require_the_right_answer,
-)
+from .findings import TRANSIENT_CAUSES, Finding, Problem, Report, cause_of
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -44,6 +40,11 @@ OTHER_TIMEOUT = openai.Timeout(600, connect=10)
 _GREETING = "Reply with OK."
 _QUESTION = "Compare inventory with demand for sku_123."
 _INSTRUCTIONS = "Answer in one sentence, saying how many units are left once demand is met."
+# The right number does not make an answer right if it is called a shortage.
+_SHORTAGES = [
+    *("units short", "11 short", "short by", "shortage of", "shortfall of", "deficit of"),
+    *("demand exceeds", "not enough", "insufficient"),
+]
 
 
 def check(
@@ -58,15 +59,18 @@ def check(
     """
     log, settings = _Log(on_line), None
     try:
-        settings = _read_settings(log, azure)
+        settings, banner = choose()
+        log.say(banner)
+        if azure:
+            _require_azure(settings)
         _require_a_recent_sdk(log)
-        verdict = _Probes(settings, credential, log).run_all()
+        verdict = _Steps(settings, credential, log).run_all()
     except Problem as problem:
         finding, detail = problem.finding, str(problem)
+    except MissingSettings as error:
+        finding, detail = Finding.SETTINGS_MISSING, str(error)
     except SettingsError as error:
-        missing = isinstance(error, MissingSettings)
-        finding = Finding.SETTINGS_MISSING if missing else Finding.SETTINGS_UNUSABLE
-        detail = str(error)
+        finding, detail = Finding.SETTINGS_UNUSABLE, str(error)
     else:
         finding, detail = Finding.WORKING, f"All working. {verdict}"
 
@@ -94,23 +98,17 @@ class _Log:
         self.say(f"ok    {step}")
 
 
-def _read_settings(log: _Log, must_be_azure: bool) -> Settings | None:
-    settings, banner = choose()
-    log.say(banner)
-    if must_be_azure and not (settings and settings.azure):
-        variables = read_variables()
-        if variables.offline:
-            raise MissingSettings(
-                f"To reach Azure, remove {OFFLINE} from {variables.place(OFFLINE)}."
-            )
+def _require_azure(settings: Settings | None) -> None:
+    variables = read_variables()
+    if variables.offline:
+        raise MissingSettings(f"To reach Azure, remove {OFFLINE} from {variables.place(OFFLINE)}.")
+    if not (settings and settings.azure):
         instead = f" {OTHER.url} is, so leave out --azure to check that." if settings else ""
         raise MissingSettings(f"{AZURE.url} and {AZURE.model} are not set.{instead}")
-    return settings
 
 
 def _require_a_recent_sdk(log: _Log) -> None:
     try:
-        from openai.lib import rate_limit_retry_budget  # noqa: F401
         from openai.types.responses.response_output_item import Program  # noqa: F401
     except ImportError:
         detail = f"openai {openai.__version__} is older than this course needs."
@@ -118,11 +116,11 @@ def _require_a_recent_sdk(log: _Log) -> None:
     log.ok("The openai package supports programs")
 
 
-class _Probes:
+class _Steps:
     def __init__(
         self, settings: Settings | None, credential: TokenCredential | None, log: _Log
     ) -> None:
-        from ..course.tools import get_demand, get_inventory
+        from ..course import get_demand, get_inventory
 
         self.settings, self.log = settings, log
         self.tools: list[AnyTool] = [get_inventory, get_demand]
@@ -138,24 +136,27 @@ class _Probes:
 
     def run_all(self) -> str:
         """Return a sentence that says what was tested."""
-        self._endpoint_answers()
-        self._tools_are_accepted()
-        done = self._run_a_program()
-        require_a_working_program(done)
+        self._require_an_answer()
+        self.log.ok("The endpoint answers")
+        refused = Finding.FUNCTIONS_REFUSED if self.local_runtime else Finding.PROGRAMS_REFUSED
+        self._ask(self.client, refused, tools=definitions(self.tools))
+        self.log.ok("A request that allows programs is accepted")
+        done = self._run_the_example()
+        _require_a_working_program(done)
         self.log.ok("A program paused for a tool and resumed")
-        require_the_right_answer(done)
+        _require_the_right_answer(done)
         self.log.ok("The answer is right")
         if self.local_runtime:  # the other steps would only ask our own runtime
             return "The model writes programs, and they run on this machine."
         self._note_the_output_schemas("simulator" if done.simulated else "service")
-        deferred = definitions([tool.deferred() for tool in self.tools])
+        deferred = definitions([each.deferred() for each in self.tools])
         self._ask(self.client, Finding.PROGRAMS_WITH_SEARCH_REFUSED, tools=deferred)
         self.log.ok("Programs and tool search are accepted together")
         if done.simulated:
             return "This was the simulator, so Azure itself is untested."
         return "The service runs programs."
 
-    def _endpoint_answers(self) -> None:
+    def _require_an_answer(self) -> None:
         try:
             reply = self._ask(self.endpoint, Finding.OTHER_FAILURE)
             if not (isinstance(reply, dict) and "output" in reply):
@@ -165,7 +166,9 @@ class _Probes:
                 detail = "The server answers Chat Completions, but not the Responses API."
                 raise Problem(Finding.CHAT_COMPLETIONS_ONLY, detail) from None
             raise
-        self.log.ok("The endpoint answers")
+        if self.local_runtime and reply.get("simulated"):
+            detail = "This is `ptclab serve`, whose scripted model cannot use the local runtime."
+            raise Problem(Finding.ENDPOINT_IS_THE_SIMULATOR, detail)
 
     def _has_chat_completions(self) -> bool:
         body = {"messages": [{"role": "user", "content": _GREETING}], "max_completion_tokens": 16}
@@ -175,19 +178,12 @@ class _Probes:
             return False
         return isinstance(reply, dict) and "choices" in reply
 
-    def _tools_are_accepted(self) -> None:
-        refused = Finding.FUNCTIONS_REFUSED if self.local_runtime else Finding.PROGRAMS_REFUSED
-        self._ask(self.client, refused, tools=definitions(self.tools))
-        self.log.ok("A request that allows programs is accepted")
-
-    def _run_a_program(self) -> Run:
+    def _run_the_example(self) -> Run:
         """Return the run, finished or not, unless a request of it failed."""
         statuses: list[int | None] = []
         client = self.client.with_options(on_call_finished=lambda e: statuses.append(e.status_code))
         # A small model seldom chooses a program unasked, and that is not what is being tested.
-        options: dict[str, Any] = (
-            {"tool_choice": {"type": "programmatic_tool_calling"}} if self.local_runtime else {}
-        )
+        options: dict[str, Any] = {"tool_choice": PROGRAMS} if self.local_runtime else {}
         try:
             return run(
                 client,
@@ -203,26 +199,39 @@ class _Probes:
                 **options,
             )
         except RunError as error:
-            status = statuses[-1] if statuses else None
             none_cut_off = error.run.accepted == error.run.exchanges
-            if status == 200 and none_cut_off:
+            if statuses[-1:] == [200] and none_cut_off:
                 return error.run
-            finding = TRANSIENT_CAUSES.get(status, Finding.OTHER_FAILURE)
+            if error.code == "insufficient_quota":
+                raise Problem(Finding.QUOTA_SPENT, str(error)) from None
+            finding = TRANSIENT_CAUSES.get(error.status, Finding.OTHER_FAILURE)
             raise Problem(finding, str(error)) from None
 
     def _note_the_output_schemas(self, who: str) -> None:
-        tools = definitions(self.tools)
-        tools[0] = tools[0] | {"output_schema": {"type": "array", "items": {"type": "string"}}}
-        subject = "an output_schema that is not an object"
+        """The service is known to accept only a closed object, and `tool` sends other shapes."""
+        shapes = _tools_by_shape()
         try:
-            self._ask(self.client, Finding.PROGRAMS_REFUSED, tools=tools)
+            accepts_all = self._accepts(*shapes.values())
+            refused = [] if accepts_all else [n for n in shapes if not self._accepts(shapes[n])]
         except Problem as problem:
-            if problem.finding is Finding.PROGRAMS_REFUSED:
-                self.log.say(f"note  The {who} refuses {subject}. Have your tools return objects.")
-            else:
-                self.log.say(f"note  Could not tell whether the {who} accepts {subject}: {problem}")
+            self.log.say(f"note  Could not tell which output_schema the {who} accepts: {problem}")
+            return
+        if refused:
+            self.log.say(
+                f"note  The {who} refuses an output_schema for {' or for '.join(refused)}. "
+                "Give such a function a dataclass or a TypedDict as its return type."
+            )
         else:
-            self.log.say(f"note  The {who} accepts {subject}, such as a list.")
+            self.log.say(f"note  The {who} accepts each shape of output_schema that a tool sends.")
+
+    def _accepts(self, *tools: AnyTool) -> bool:
+        try:
+            self._ask(self.client, Finding.PROGRAMS_REFUSED, tools=definitions(tools))
+        except Problem as problem:
+            if problem.finding is not Finding.PROGRAMS_REFUSED:
+                raise
+            return False
+        return True
 
     def _ask(self, client: OpenAI, if_refused: Finding, **fields: Any) -> Any:
         body = {"input": _GREETING, "store": False, "max_output_tokens": 16, **fields}
@@ -233,10 +242,45 @@ class _Probes:
             first_line = describe(error, client).split("\n")[0]
             raise Problem(cause_of(error, self.settings, if_refused), first_line) from None
 
-    def _post(self, client: OpenAI, path: str, body: dict[str, Any]) -> Any:
+    def _post(self, client: OpenAI, path: str, body: Item) -> Any:
         return client.post(
             path,
             body={"model": self.model, **body},
             cast_to=object,
-            options={"max_retries": 1, "timeout": self.timeout},
+            options={"max_retries": 0, "timeout": self.timeout},
         )
+
+
+def _tools_by_shape() -> dict[str, AnyTool]:
+    def list_skus() -> list[str]:
+        return []
+
+    sample = {"units": 1, "by_sku": {"sku_101": {"units": 1}}}
+    return {
+        "a list": tool(list_skus),
+        "the open object that example= gives": tool(lambda: None, name="sample", example=sample),
+        "a result of no stated type": tool(lambda: None, name="untyped"),
+    }
+
+
+def _require_a_working_program(done: Run) -> None:
+    if any(call.origin == "programmatic" and call.status == "done" for call in done.calls):
+        return
+    ending = f"It ended with: {_last_words(done)}"
+    if done.programs:
+        raise Problem(Finding.WEAK_MODEL, f"Its program made no valid call. {ending}")
+    finding = Finding.WEAK_MODEL if done.local_runtime else Finding.PROGRAMS_UNUSED
+    raise Problem(finding, f"The model wrote no program. {ending}")
+
+
+def _require_the_right_answer(done: Run) -> None:
+    if not any(mentions(left, but_not=_SHORTAGES)(done.answer or "") for left in (11, "eleven")):
+        raise Problem(
+            Finding.WEAK_MODEL,
+            "With 42 units available and 31 requested, 11 are left. "
+            f"The run ended with: {_last_words(done)}",
+        )
+
+
+def _last_words(done: Run) -> str:
+    return clip(done.stopped or done.answer or done.refusal or "no words", 200)

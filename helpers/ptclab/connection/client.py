@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx2
-from openai import DefaultHttpxClient, OpenAI
+from openai import DefaultHttpxClient, Omit, OpenAI
 
+from ..common import is_loopback
 from .settings import Settings
 from .variables import SettingsError
 
@@ -22,37 +23,36 @@ _NO_KEY = "no-key-is-set"  # given None, the SDK would send OPENAI_API_KEY
 
 
 class Client(OpenAI):
-    """An `OpenAI` without what the SDK takes from `OPENAI_*`, which is meant for another host."""
+    """An `OpenAI` that sends only the headers that it was given.
+
+    The SDK adds others from the `OPENAI_*` variables, which are meant for another host.
+    """
 
     may_be_billed = True
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self.organization = self.project = self.admin_api_key = None
-        self._custom_headers = options.get("default_headers") or {}
+        self.admin_api_key = None
+        self._given_headers = dict(options.get("default_headers") or {})
+
+    @property
+    def default_headers(self) -> dict[str, str | Omit]:
+        json = "application/json"
+        standard = {"Accept": json, "Content-Type": json, "User-Agent": self.user_agent}
+        return {**standard, **self._given_headers}
+
+    def copy(self, **options: Any) -> Self:
+        added = options.pop("default_headers", None) or {}
+        options.setdefault("set_default_headers", {**self._given_headers, **added})
+        return super().copy(**options)
+
+    with_options = copy
 
 
 class FreeClient(Client):
     """A class of its own, so that a copy made by `with_options` is known to be free too."""
 
     may_be_billed = False
-
-
-class _HttpClient(DefaultHttpxClient):
-    """Starts afresh in a forked child, which would otherwise read its parent's replies."""
-
-    def __init__(self, trust_env: bool) -> None:
-        self._start(trust_env)
-
-    def _start(self, trust_env: bool) -> None:
-        # Neither a redirect nor a proxy in front of plain-http loopback may receive the key.
-        super().__init__(follow_redirects=False, trust_env=trust_env)
-        self._process = os.getpid()
-
-    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._process != os.getpid():
-            self._start(self.trust_env)
-        return super().send(request, **options)
 
 
 def client_for(settings: Settings, credential: TokenCredential | None = None) -> Client:
@@ -62,17 +62,15 @@ def client_for(settings: Settings, credential: TokenCredential | None = None) ->
 
     from ..simulator import Simulator
 
-    simulator = Simulator(real_model(settings, credential))
-    return local_client(simulator, may_be_billed=settings.may_be_billed)
+    return local_client(Simulator(real_model(settings, credential)), may_be_billed=True)
 
 
 def real_model(settings: Settings, credential: TokenCredential | None = None) -> RealModel:
     """Return the endpoint's model, for the local runtime."""
     from ..simulator import RealModel
 
-    # RealModel sends each request once and blanks the key out of errors. Only our client retries.
     upstream = endpoint_client(settings, credential)
-    return RealModel(upstream, settings.model, format_allows_calls=settings.format_allows_calls)
+    return RealModel(upstream, settings.model, format_allows_calls=settings.azure)
 
 
 def local_client(simulator: Simulator, *, may_be_billed: bool = False) -> Client:
@@ -86,13 +84,12 @@ def local_client(simulator: Simulator, *, may_be_billed: bool = False) -> Client
 
 def endpoint_client(settings: Settings, credential: TokenCredential | None = None) -> Client:
     """Return a client that talks to the endpoint itself."""
-    kind = Client if settings.may_be_billed else FreeClient
     for_gateways = {"api-key": settings.key} if settings.azure and settings.key else {}
-    return kind(
+    return Client(
         base_url=settings.base_url,
         api_key=_key_or_sign_in(settings, credential),
         default_headers=for_gateways,
-        http_client=_http_client(settings),
+        http_client=_http_client(httpx2.URL(settings.base_url)),
     )
 
 
@@ -107,9 +104,14 @@ def _key_or_sign_in(
     return get_bearer_token_provider(credential or DefaultAzureCredential(), settings.scope)
 
 
-def _http_client(settings: Settings) -> httpx2.Client:
+def _http_client(url: httpx2.URL) -> httpx2.Client:
     try:
-        return _HttpClient(trust_env=not settings.on_this_machine)
+        # Neither a redirect nor a proxy in front of plain-http loopback may receive the key.
+        return _ForkSafeClient(
+            follow_redirects=False,
+            trust_env=not is_loopback(url.host),
+            verify=httpx2.create_ssl_context(trust_env=url.scheme == "https"),
+        )
     except ImportError:
         problem = "Your environment names a SOCKS proxy. To use it, run: pip install socksio"
     except (ValueError, httpx2.InvalidURL):
@@ -121,3 +123,16 @@ def _http_client(settings: Settings) -> httpx2.Client:
         problem = "Cannot load the certificates that SSL_CERT_FILE or SSL_CERT_DIR names."
     # Raised out here, because the library's own error may quote the proxy's password.
     raise SettingsError(problem)
+
+
+class _ForkSafeClient(DefaultHttpxClient):
+    """Starts afresh in a forked child, which would otherwise read its parent's replies."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._given_options, self._process = options, os.getpid()
+
+    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        if self._process != os.getpid():
+            _ForkSafeClient.__init__(self, **self._given_options)
+        return super().send(request, **options)

@@ -1,10 +1,11 @@
 """Decide from the variables which endpoint is meant, and say what was chosen and why."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from ipaddress import ip_address
 from urllib.parse import SplitResult, urlsplit
 
+from ..common import is_loopback
 from .variables import (
     ALL_NAMES,
     AZURE,
@@ -17,19 +18,9 @@ from .variables import (
     SettingsError,
     Variables,
     intended_name,
+    means_offline,
     read_variables,
 )
-
-LOOKS_LIKE_A_KEY = re.compile(
-    r"""([a-z]+[-_])*[A-Za-z0-9+=]{32,}              # Azure's, or the like after a vendor's prefix
-      | (sk-|nvapi-|AIza)[\w-]{16,}                  # vendors whose keys hold hyphens
-      | [0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}    # a UUID
-      | eyJ[\w-]+\.[\w-]+\.[\w-]+                    # a JSON Web Token, as Entra ID issues
-    """,
-    re.VERBOSE,
-)
-# Visible ASCII, without the quotes and brackets that get pasted along with a value.
-_PLAIN_VALUE = re.compile(r"""(?:(?!["'<>])[!-~])*""")
 
 
 @dataclass(frozen=True)
@@ -49,26 +40,12 @@ class Settings:
         return urlsplit(self.base_url).netloc
 
     @property
-    def on_this_machine(self) -> bool:
-        return is_loopback(urlsplit(self.base_url).hostname or "")
-
-    @property
     def is_project(self) -> bool:
         return "/api/projects/" in self.base_url
 
     @property
     def uses_entra(self) -> bool:
         return self.azure and not self.key
-
-    @property
-    def may_be_billed(self) -> bool:
-        # A server on loopback that wants a credential may be a tunnel to one that charges.
-        return bool(self.key) or self.uses_entra or not self.on_this_machine
-
-    @property
-    def format_allows_calls(self) -> bool:
-        """Whether the endpoint is known to let a model call tools under a `text.format`."""
-        return self.azure or self.host.endswith("api.openai.com")
 
     @property
     def scope(self) -> str:
@@ -78,78 +55,104 @@ class Settings:
         return f"https://{service}.azure.{sovereign[1] if sovereign else 'com'}/.default"
 
 
+def choose(*, local_runtime: bool = False) -> tuple[Settings | None, str]:
+    """Return the settings, or None for the simulator, and a banner that explains the choice.
+
+    `local_runtime` runs programs on this machine, whatever the settings say.
+    """
+    variables = read_variables()
+    try:
+        settings = settings_from(variables)
+    except SettingsError as error:
+        raise type(error)("\n".join([str(error), *_notes(None, variables)])) from None
+    if settings and local_runtime:
+        settings = replace(settings, local_runtime=True)
+    return settings, "\n".join([*_banner(settings, variables), *_notes(settings, variables)])
+
+
 def settings_from(variables: Variables) -> Settings | None:
     """Return the settings of a real endpoint, or None where the simulator is to be used."""
-    names = None if variables.offline else _chosen_names(variables)
-    if names is None:
+    if not means_offline(variables.environment.get(OFFLINE, "")):
+        variables.file.refuse_unclear_lines()
+    kinds = kinds_set_up(variables)
+    if variables.offline or not kinds:
         return None
-    _require_url_and_model(variables, names)
+    if len(kinds) > 1:
+        raise SettingsError(
+            f"Two endpoints are set up: Azure ({_located(variables, AZURE)}) and another "
+            f"({_located(variables, OTHER)}). Remove the settings of one of them."
+        )
+    (names,) = kinds
+    if missing := [name for name in (names.url, names.model) if not variables.get(name)]:
+        raise MissingSettings(
+            f"{'Azure' if names is AZURE else 'The endpoint'} is half set up: set "
+            f"{' and '.join(missing)} in .env or the environment, or set {OFFLINE}=1 to use the "
+            f"simulator. Found only {_located(variables, names)}."
+        )
     _refuse_conflicts(variables, names)
     url, model, key = map(variables.get, names)
     refuse_bad_values(model, key, names)
-    runtime = variables.get(RUNTIME).lower() or default_runtime(names)
+    runtime = runtime_of(variables.get(RUNTIME), names)
     if runtime not in ("service", "local"):
         raise SettingsError(f"{RUNTIME} in {variables.place(RUNTIME)} must be service or local.")
     return Settings(base_url(url, names), model, key or None, names is AZURE, runtime == "local")
 
 
-def default_runtime(names: Names) -> str:
-    return "service" if names is AZURE else "local"
+def kinds_set_up(variables: Variables) -> list[Names]:
+    return [names for names in (AZURE, OTHER) if any(map(variables.get, names))]
 
 
-def base_url(address: str, names: Names) -> str:
-    return azure_url(address) if names is AZURE else other_url(address)
-
-
-def _chosen_names(variables: Variables) -> Names | None:
-    for_azure = [name for name in AZURE if variables.get(name)]
-    for_other = [name for name in OTHER if variables.get(name)]
-    if for_azure and for_other:
-        raise SettingsError(
-            f"Two endpoints are set up: Azure ({_located(variables, for_azure)}) and another "
-            f"({_located(variables, for_other)}). Remove the settings of one of them."
-        )
-    if for_azure:
-        return AZURE
-    return OTHER if for_other else None
-
-
-def _require_url_and_model(variables: Variables, names: Names) -> None:
-    if missing := [name for name in (names.url, names.model) if not variables.get(name)]:
-        present = [name for name in names if variables.get(name)]
-        raise MissingSettings(
-            f"{'Azure' if names is AZURE else 'The endpoint'} is half set up: set "
-            f"{' and '.join(missing)} in .env or the environment, or set {OFFLINE}=1 to use the "
-            f"simulator. Found only {_located(variables, present)}."
-        )
+def runtime_of(value: str, names: Names) -> str:
+    return value.lower() or ("service" if names is AZURE else "local")
 
 
 def _refuse_conflicts(variables: Variables, names: Names) -> None:
     """A key goes only to the endpoint that is written beside it."""
-    environment, saved = variables.environment, variables.saved
+    environment, saved, file = variables.environment, variables.file.values, variables.file.name
     for name in (names.url, names.key):
         values = {place[name] for place in (environment, saved) if name in place}
         if name == names.url:
             values = {base_url(value, names) for value in values}
         if len(values) > 1:
             raise SettingsError(
-                f"{name} has one value in the environment and another in {variables.file}. "
-                "Remove the one that you do not mean. If that is the environment's, unset it in "
-                "the terminal, and start JupyterLab or your script again from there."
+                f"{name} has one value in the environment and another in {file}. Remove the one "
+                f"that you do not mean. {HOW_TO_UNSET}"
             )
     if names.key in saved and names.url not in saved:
         raise SettingsError(
-            f"{names.key} is in {variables.file}, but {names.url} is only in the environment. "
+            f"{names.key} is in {file}, but {names.url} is only in the environment. "
             f"A saved key goes only to the endpoint written beside it: add {names.url} to the file."
         )
 
 
+HOW_TO_UNSET = (
+    "To remove a variable from the environment, unset it in the terminal and start JupyterLab "
+    "again from there. In VS Code, first try restarting the kernel."
+)
+
+
+def _located(variables: Variables, names: Iterable[str]) -> str:
+    return ", ".join(f"{name} in {variables.place(name)}" for name in filter(variables.get, names))
+
+
+# A name is made of words and numbers. Text that cannot be read that way is taken for a key.
+LOOKS_LIKE_A_KEY = re.compile(
+    r"""[a-z]{20} | [A-Za-z0-9]{32} | [\w-]{65}                   # too long for a word or a name
+      | [0-9a-f-]{32}                                             # hexadecimal, as a UUID is
+      | (?=[A-Za-z0-9]{12}) (?>[A-Z]?[a-z]+|[A-Z]+|\d{1,4}){8}    # a jumble of cases and digits
+    """,
+    re.VERBOSE,
+)
+# Visible ASCII, without the quotes and brackets that get pasted along with a value.
+_PLAIN_VALUE = re.compile(r"""(?:(?!["'<>])[!-~])*""")
+
+
 def refuse_bad_values(model: str, key: str, names: Names) -> None:
     # The model's name is printed and so gets saved in notebooks. It must not be a key.
-    if LOOKS_LIKE_A_KEY.fullmatch(model) or key.lower().startswith("gpt-"):
+    if LOOKS_LIKE_A_KEY.search(model) or key.lower().startswith("gpt-"):
         raise SettingsError(
-            f"{names.model} and {names.key} seem to be swapped. "
-            "The first must hold a name, and only the second a key."
+            f"{names.model} and {names.key} seem to be swapped. The first must hold a name, and "
+            "only the second a key. If the name is right, give the model one that reads as words."
         )
     # The HTTP library would quote a malformed key in its own error.
     for name, value in {names.model: model, names.key: key}.items():
@@ -160,18 +163,18 @@ def refuse_bad_values(model: str, key: str, names: Names) -> None:
             )
 
 
-def _located(variables: Variables, names: list[str]) -> str:
-    return ", ".join(f"{name} in {variables.place(name)}" for name in names)
-
-
 # The end of a path that names an API or an operation, in any of the forms that the portals show.
 _API_PATH = re.compile(
     r"(/openai|/models)?(/v1|/deployments/[^/]+)?"
     r"(/responses|/chat/completions|/completions|/embeddings|/models)?/*$",
     re.IGNORECASE,
 )
-# A dotted name, an IPv6 address, or one word that is too short to be a key pasted by mistake.
-_HOST = re.compile(r"[\w-]+(\.[\w-]+)+|[0-9a-f:]*:[0-9a-f]+|[\w-]{1,31}", re.ASCII)
+_HOST = re.compile(r"[\w-]+(\.[\w-]+)*|[0-9a-f:]*:[0-9a-f]+", re.ASCII)
+
+
+def base_url(address: str, names: Names) -> str:
+    """Turn the address that was pasted into a base URL that is safe to send a key to."""
+    return azure_url(address) if names is AZURE else other_url(address)
 
 
 def azure_url(endpoint: str) -> str:
@@ -193,13 +196,6 @@ def other_url(address: str) -> str:
     return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}/"
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _checked(address: str, names: Names) -> SplitResult:
     try:
         url = urlsplit(address)
@@ -207,7 +203,7 @@ def _checked(address: str, names: Names) -> SplitResult:
     except ValueError:
         raise SettingsError(f"{names.url} is not a URL: its host or port is malformed.") from None
     host = url.hostname or ""
-    has_host = _HOST.fullmatch(host)
+    has_host = _HOST.fullmatch(host) and ("." in host or not LOOKS_LIKE_A_KEY.search(url.netloc))
     plain_text = address.isprintable() and not re.search(r"""[\s"'<>{}]""", address)
     if url.scheme not in ("http", "https") or not has_host or not plain_text:
         raise SettingsError(f"{names.url} must be a URL like {EXAMPLE_URLS[names]}")
@@ -218,79 +214,29 @@ def _checked(address: str, names: Names) -> SplitResult:
     if url.scheme == "http" and not is_loopback(host):
         raise SettingsError(
             f"{names.url} must use https, because others on the network can read plain http. "
-            "For a server on this machine, write localhost as the host."
+            "For a server on this machine, or an SSH tunnel to one, write localhost as the host."
         )
     return url
 
 
-def choose(*, local_runtime: bool = False) -> tuple[Settings | None, str]:
-    """Return the settings, or None for the simulator, and a banner that explains the choice.
-
-    `local_runtime` runs programs on this machine, whatever the settings say.
-    """
-    variables = read_variables()
-    try:
-        settings = settings_from(variables)
-    except SettingsError as error:
-        raise type(error)("\n".join([str(error), *_ignored(None, variables)])) from None
-    if settings and local_runtime:
-        settings = replace(settings, local_runtime=True)
-    lines = _real_model(settings, variables) if settings else _scripted_model(variables)
-    return settings, "\n".join([*lines, *_ignored(settings, variables)])
-
-
-def _ignored(settings: Settings | None, variables: Variables) -> list[str]:
-    """A note for each variable that looks as if it should count, and does not."""
-    if variables.offline:
-        return []
-    relevant = (*settings.names, RUNTIME, OFFLINE) if settings else ALL_NAMES
-    notes = []
-    for name in sorted({*variables.environment, *variables.saved}):
-        intended = intended_name(name)
-        if intended and intended in relevant and not variables.get(intended):
-            place = variables.place(name)
-            notes.append(f"Note: {name} in {place} is not read. To use it, call it {intended}.")
-    if not any(map(variables.get, (*AZURE, *OTHER))):
-        if variables.get(RUNTIME):
-            notes.append(f"Note: {RUNTIME} has no effect until a real model is set up.")
-        if variables.get("OPENAI_API_KEY"):
-            notes.append(
-                "Note: OPENAI_API_KEY is not used, so that nothing is spent unasked. To use "
-                f"OpenAI, set {OTHER.url}=https://api.openai.com/v1, {OTHER.model} to a model's "
-                f"name and {OTHER.key} to your key."
-            )
-    return notes
-
-
-def _scripted_model(variables: Variables) -> list[str]:
-    if variables.offline:
-        reason = f"{OFFLINE} is set in {variables.place(OFFLINE)}"
-    else:
+def _banner(settings: Settings | None, variables: Variables) -> list[str]:
+    if settings is None:
         reason = "no model is set up in .env or the environment"
-    return [
-        f"Using the local simulator, because {reason}.",
-        "The model is scripted. Programs really run, on this machine. Nothing is billed.",
-    ]
-
-
-def _real_model(settings: Settings, variables: Variables) -> list[str]:
+        if variables.offline:
+            reason = f"{OFFLINE} is set in {variables.place(OFFLINE)}"
+        return [
+            f"Using the local simulator, because {reason}.",
+            "The model is scripted. Programs really run, on this machine. Nothing is billed.",
+        ]
     kind = "Azure deployment" if settings.azure else "model"
+    without_a_key = "your Entra ID sign-in" if settings.azure else "no key"
+    credential = "a key" if settings.key else without_a_key
     where = "on this machine (the local runtime)" if settings.local_runtime else "at the service"
-    if not settings.may_be_billed:
-        cost = "The endpoint is on this machine and gets no key, so requests count as free."
-    else:
-        cost = "Requests are billed." if settings.azure else "Requests may be billed."
     return [
-        f"Using the {kind} {settings.model!r} at {settings.host}, with {_credential(settings)}.",
-        f"Programs run {where}. {cost}",
+        f"Using the {kind} {settings.model!r} at {settings.host}, with {credential}.",
+        f"Programs run {where}. Requests {'are' if settings.azure else 'may be'} billed.",
         f"The settings come from {_sources(settings, variables)}.",
     ]
-
-
-def _credential(settings: Settings) -> str:
-    if settings.uses_entra:
-        return "your Entra ID sign-in"
-    return "a key" if settings.key else "no key"
 
 
 def _sources(settings: Settings, variables: Variables) -> str:
@@ -300,3 +246,26 @@ def _sources(settings: Settings, variables: Variables) -> str:
     if len(by_place) == 1:
         return next(iter(by_place))
     return " and ".join(f"{place} ({', '.join(names)})" for place, names in by_place.items())
+
+
+def _notes(settings: Settings | None, variables: Variables) -> list[str]:
+    """A note for each variable that looks as if it should count, and does not."""
+    if variables.offline:
+        return []
+    relevant = (*settings.names, RUNTIME, OFFLINE) if settings else ALL_NAMES
+    notes = []
+    for name in sorted({*variables.environment, *variables.file.values}):
+        intended = intended_name(name)
+        if intended and intended in relevant and not variables.get(intended):
+            place = variables.place(name)
+            notes.append(f"Note: {name} in {place} is not read. To use it, call it {intended}.")
+    if not kinds_set_up(variables):
+        if variables.get(RUNTIME):
+            notes.append(f"Note: {RUNTIME} has no effect until a real model is set up.")
+        if variables.get("OPENAI_API_KEY"):
+            notes.append(
+                "Note: OPENAI_API_KEY is not used, so that nothing is spent unasked. To use "
+                f"OpenAI, set {OTHER.url}=https://api.openai.com/v1, {OTHER.model} to a model's "
+                f"name and {OTHER.key} to your key."
+            )
+    return notes
