@@ -12,6 +12,7 @@ from dataclasses import fields
 import httpx2
 import pytest
 from openai import AsyncOpenAI, OpenAI
+from openai.types.responses import ResponseOutputText
 from support import PROGRAM, QUESTION, STOCK_TOOLS, call, says, scripted
 
 from ptclab import RunError, connect, resume, run, tool
@@ -481,6 +482,7 @@ def test_the_sdks_own_settings_reach_the_request():
     (sent,) = requests
     assert (sent.headers["a"], sent.url.params["c"]) == ("b", "d")
     assert sent.extensions["timeout"]["read"] == 12
+    assert sent.headers["content-type"] == "application/json"
 
 
 @pytest.mark.parametrize("supplied", [False, True])
@@ -505,3 +507,11 @@ def test_a_limit_that_only_javascript_has_stops_only_a_programs_call(supplied):
     assert output_for(None) == str(large)
     with pytest.raises(ValueError if supplied else RunError, match="card_id"):
         output_for(PROGRAM)
+
+
+def test_half_a_surrogate_pair_and_an_sdk_object_can_be_sent():
+    part = ResponseOutputText(type="output_text", text="Hello.", annotations=[])
+    prompt = [{"role": "assistant", "content": [part]}, {"role": "user", "content": "\ud83d ☕"}]
+    client, bodies = scripted([says("Done.")])
+    run(client, "m", prompt)
+    assert [item["content"] for item in bodies[0]["input"]] == [[part.to_dict()], "\ud83d ☕"]

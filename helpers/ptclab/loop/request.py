@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from openai import APIConnectionError, APIStatusError, OpenAI, RequestOptions
+from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
 from ..common import PROGRAMS, Item, send_with_extras, without_secrets
@@ -89,9 +90,11 @@ def _post(client: OpenAI, run: Run, body: Item) -> Any:
     }
     if run.policy.timeout is not None:
         options["timeout"] = run.policy.timeout
+    # Given a dict, the SDK would walk the whole history in Python, for every request.
+    as_data = partial(to_jsonable_python, exclude_none=True)  # for an SDK object in the prompt
+    content = json.dumps(body, separators=(",", ":"), allow_nan=False, default=as_data).encode()
     try:
-        # `responses.create` would walk the whole history against the SDK's types every time.
-        return client.post("/responses", body=body, cast_to=object, options=options)
+        return client.post("/responses", content=content, cast_to=object, options=options)
     except BaseException as error:
         run.lost_requests += _may_be_billed(error)
         raise
