@@ -1,8 +1,9 @@
-"""Frames like those of `compare`, with figures chosen by the test."""
+"""Frames like those of `compare` and `screen`, with figures chosen by the test."""
 
 import pandas as pd
 
 from ptclab.comparison.rows import COLUMNS
+from ptclab.comparison.transcript import CONVERSATION_COLUMNS
 
 
 def row(mode, cost, seconds=10, task="t", **others):
@@ -12,7 +13,18 @@ def row(mode, cost, seconds=10, task="t", **others):
         low, high = value if isinstance(value, tuple) else (value, value)
         figures |= {name: low, f"{name}_low": low, f"{name}_high": high}
     named = {"task": task, "mode": mode, "ended": "answered", "prices": "yours", "error": ""}
-    return dict.fromkeys(COLUMNS, 1) | named | figures | {"correct": True} | others
+    unknown = {"cold_start_cost": 0, "cost_per_program_token": 0}
+    return dict.fromkeys(COLUMNS, 1) | named | unknown | figures | {"correct": True} | others
+
+
+def conversation(number, logged, parallel, short, long, **others):
+    """A row of `screen`'s frame, with its four costs."""
+    costs = {"cost": logged, "cost_parallel": parallel}
+    costs |= {"cost_programs_low": short, "cost_programs_high": long}
+    tools = {"reads": '{"get_a": 3, "get_b": 1}', "grouped_reads": '{"get_a": 3, "get_b": 1}'}
+    named = {"conversation": number, "lacked": "", "prices": "yours", "rates": "dollars"}
+    cold = {"cold_start_cost": 0, "cold_start_cost_programs": 0}
+    return dict.fromkeys(CONVERSATION_COLUMNS, 1) | costs | tools | named | cold | others
 
 
 def frame(*rows):

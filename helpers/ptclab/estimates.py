@@ -1,16 +1,16 @@
-"""Turn a run into money and, where it was scripted, into a range of money and seconds."""
+"""Turn a conversation's turns into tokens, dollars and seconds."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from math import ceil, inf
+from itertools import pairwise
+from math import ceil, inf, nan, sqrt
 from numbers import Real
 from typing import NamedTuple, Self
 
-from .loop.trace import Run, Usage
-from .simulator.tokens import SMALLEST_CACHED_PROMPT
+from .loop.trace import Usage
 
 CACHE_WRITE_MARKUP = 1.25
+SMALLEST_CACHED_PROMPT = 1024
 CONTEXT_WINDOW = 272_000
 """Input tokens. Past this size a model either refuses a request or bills it at higher prices."""
 
@@ -73,101 +73,95 @@ class Step(NamedTuple):
     read: int
     """What was new in its prompt, apart from the results of the turn before."""
     wrote: int
-    returned: int
+    returned: int = 0
     """What its calls or its program gave back."""
+    calls: int = 0
+    """How many direct calls it made."""
     program: bool = False
 
-    def longer_by(self, tokens: int) -> Self:
-        return self._replace(wrote=self.wrote + tokens)
-
-
-def usage_of(steps: Iterable[Step], prefix: int, cached_prefix: int = 0) -> Usage:
-    """Add up a conversation. Each turn finds the prompt of the turn before it in the cache."""
-    usage, prompt, in_cache = Usage(), prefix, cached_prefix
-    for step in steps:
-        prompt += step.read
-        cached = in_cache if in_cache >= SMALLEST_CACHED_PROMPT else 0
-        usage.input_tokens += prompt
-        usage.cached_tokens += cached
-        usage.cache_write_tokens += prompt - cached if prompt >= SMALLEST_CACHED_PROMPT else 0
-        usage.output_tokens += step.wrote
-        in_cache = prompt
-        prompt += step.wrote + step.returned
-    return usage
-
-
-def cold_start_cost(prefix: int, prices: Prices) -> float:
-    """Return what a conversation pays extra when its prefix is not yet in the cache."""
-    if prefix < SMALLEST_CACHED_PROMPT:
-        return 0.0
-    written, found = Usage(prefix, cache_write_tokens=prefix), Usage(prefix, cached_tokens=prefix)
-    return prices.cost(written) - prices.cost(found)
+    def longer_by(self, tokens: float) -> Self:
+        return self._replace(wrote=self.wrote + round(tokens))
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """The counts that cost and time follow from."""
+    """A conversation in one mode, as the counts that its cost and time follow from."""
 
-    usage: Usage
-    model_turns: int
-    resumes: int
-    rounds_of_calls: int
-    program_calls: int
-    program_tokens: int
-    result_tokens: int
-    """What the model read of its tools' and programs' output."""
-    longest_prompt: int
+    prefix: int
+    """The tokens of instructions and tool definitions, with which every prompt starts."""
+    steps: Sequence[Step]
+    pauses: Sequence[int] = ()
+    """How many calls its programs made at each pause."""
 
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        rounds = program_calls = program_tokens = 0
-        for exchange in run.exchanges:
-            ran = [call for call in exchange.calls if call.status != "not run"]
-            waves = Counter(call.wave for call in ran)
-            rounds += sum(ceil(size / max(run.policy.threads, 1)) for size in waves.values())
-            program_calls += sum(call.origin == "programmatic" for call in ran)
-            if any(item["type"] == "program" for item in exchange.output):
-                program_tokens += exchange.usage.output_tokens
+    def prompts(self) -> list[int]:
+        prompts, history = [], self.prefix
+        for step in self.steps:
+            prompts.append(history + step.read)
+            history += step.read + step.wrote + step.returned
+        return prompts
 
-        # A prompt grows by what the model wrote earlier, and by the results that came back.
-        turns = [exchange.usage for exchange in run.exchanges if exchange.model_turn] or [Usage()]
-        growth = turns[-1].input_tokens - turns[0].input_tokens
-        result_tokens = growth - sum(turn.output_tokens for turn in turns[:-1])
-        return cls(
-            usage=run.usage,
-            model_turns=run.model_turns,
-            resumes=sum(exchange.resumes_program for exchange in run.exchanges),
-            rounds_of_calls=rounds,
-            program_calls=program_calls,
-            program_tokens=program_tokens,
-            result_tokens=max(result_tokens, 0),
-            longest_prompt=max(turn.input_tokens for turn in turns),
-        )
+    def usage(self, warm: bool = False) -> Usage:
+        """Each turn finds the prompt before it in the cache. If `warm`, the prefix is there too."""
+        usage = Usage(output_tokens=sum(step.wrote for step in self.steps))
+        before = self.prefix if warm else 0
+        for prompt in self.prompts():
+            cached = before if before >= SMALLEST_CACHED_PROMPT else 0
+            usage.input_tokens += prompt
+            usage.cached_tokens += cached
+            usage.cache_write_tokens += prompt - cached if prompt >= SMALLEST_CACHED_PROMPT else 0
+            before = prompt
+        return usage
+
+    @property
+    def programs(self) -> list[Step]:
+        return [step for step in self.steps if step.program]
+
+    def with_longer_programs(self, tokens: float) -> Self:
+        steps = [step.longer_by(tokens) if step.program else step for step in self.steps]
+        return replace(self, steps=steps)
 
     def with_real_habits(self) -> Self:
         """The same work with longer programs, reasoning, and one `await` at a time."""
-        for_programs = 0
-        if self.program_tokens:
-            longer_by = round((PROGRAM_GROWTH - 1) * self.program_tokens)
-            for_programs = longer_by + REASONING_FOR_A_PROGRAM
-        on_results = min(REASONING_PER_TOKEN_READ * self.result_tokens, MOST_REASONING_ON_RESULTS)
-        usage = replace(
-            self.usage,
-            input_tokens=self.usage.input_tokens + for_programs,  # the next turn reads it back
-            output_tokens=self.usage.output_tokens + for_programs + round(on_results),
-        )
-        more_pauses = max(self.program_calls - self.resumes, 0)
-        return replace(
-            self,
-            usage=usage,
-            resumes=self.resumes + more_pauses,
-            rounds_of_calls=self.rounds_of_calls + more_pauses,
-        )
+        if not self.steps:
+            return self
+        longer = self
+        if programs := self.programs:
+            growth = (PROGRAM_GROWTH - 1) * sum(step.wrote for step in programs)
+            longer = self.with_longer_programs((growth + REASONING_FOR_A_PROGRAM) / len(programs))
+        *earlier, last = longer.steps
+        results = sum(step.returned + after.read for step, after in pairwise(self.steps))
+        reasoning = min(REASONING_PER_TOKEN_READ * max(results, 0), MOST_REASONING_ON_RESULTS)
+        steps = [*earlier, last.longer_by(reasoning)]
+        return replace(self, steps=steps, pauses=[1] * sum(self.pauses))
+
+
+def cold_start_cost(prefix: int, prices: Prices, bills_writes: bool = True) -> float:
+    """Return what a conversation pays extra when its prefix is not yet in the cache."""
+    if prefix < SMALLEST_CACHED_PROMPT:
+        return 0.0
+    cold = Usage(prefix, cache_write_tokens=prefix if bills_writes else 0)
+    return prices.cost(cold) - prices.cost(Usage(prefix, cached_tokens=prefix))
+
+
+def cost_per_program_token(footprint: Footprint, prices: Prices) -> float:
+    """Return what it costs to make each program a token longer. Later turns read it again."""
+    longer = footprint.with_longer_programs(LONG_PROGRAM)
+    return (prices.cost(longer.usage()) - prices.cost(footprint.usage())) / LONG_PROGRAM
+
+
+def break_even_tokens(length: float, saving: float, cost_per_token: float) -> float:
+    """Programs of `length` tokens save `saving`. Return the length at which they save nothing."""
+    return max(round(length + saving / cost_per_token), 0) if cost_per_token > 0 else nan
+
+
+def best_estimate(low: float, high: float) -> float:
+    """Real models stray from a plan by factors, so the middle of a range is the geometric one."""
+    return sqrt(low * high)
 
 
 @dataclass(frozen=True)
 class Timing:
-    """A small model of time, in seconds. Calls that run together cost one `per_tool_call`."""
+    """A small model of time, in seconds. Calls that overlap share one `per_tool_call`."""
 
     per_model_turn: float = 2.05
     per_output_token: float = 0.0135
@@ -178,27 +172,30 @@ class Timing:
         for name, value in vars(self).items():
             _require_amount(name, value)
 
-    def seconds(self, footprint: Footprint) -> float:
+    def seconds(self, footprint: Footprint, threads: int = 1) -> float:
+        batches = [*(step.calls for step in footprint.steps), *footprint.pauses]
         return (
-            footprint.model_turns * self.per_model_turn
-            + footprint.usage.output_tokens * self.per_output_token
-            + footprint.resumes * self.per_resume
-            + footprint.rounds_of_calls * self.per_tool_call
+            len(footprint.steps) * self.per_model_turn
+            + sum(step.wrote for step in footprint.steps) * self.per_output_token
+            + len(footprint.pauses) * self.per_resume
+            + sum(ceil(calls / max(threads, 1)) for calls in batches) * self.per_tool_call
         )
 
 
 DEFAULT_TIMING = Timing()
 
 
-def estimate(as_planned: Footprint, prices: Prices, timing: Timing) -> dict[str, float]:
+def estimate(
+    as_planned: Footprint, prices: Prices, timing: Timing, threads: int = 1
+) -> dict[str, float]:
     """Return a frame's columns of cost and seconds, from the plan as written to real habits."""
     real = as_planned.with_real_habits()
-    cost, seconds = prices.cost(as_planned.usage), timing.seconds(as_planned)
+    cost, seconds = prices.cost(as_planned.usage()), timing.seconds(as_planned, threads)
     return {
         "cost": cost,
         "cost_low": cost,
-        "cost_high": prices.cost(real.usage),
+        "cost_high": prices.cost(real.usage()),
         "seconds": seconds,
         "seconds_low": seconds,
-        "seconds_high": timing.seconds(real),
+        "seconds_high": timing.seconds(real, threads),
     }

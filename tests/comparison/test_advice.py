@@ -3,7 +3,7 @@ import re
 
 import pandas as pd
 import pytest
-from frames import frame, row
+from frames import conversation, frame, row
 
 from ptclab import recommend
 
@@ -18,7 +18,7 @@ WRONG = {"correct": False}
             (2, 5),
             (1, 4),
             "use a program",
-            "costs 50% to 90% less.\n    It takes 60% to 95% less time",
+            "costs about 78% less (50% to 90% less).\n    It takes 60% to 95% less time",
         ),
         (
             (2, 5),
@@ -26,19 +26,22 @@ WRONG = {"correct": False}
             "use a program, if you can accept a longer wait",
             "between 75% less and 200% more time",
         ),
-        ((2, 9.5), (1, 4), "measure it on your deployment", "costs 5% to 90% less"),
-        ((15, 30), (1, 4), "measure it on your deployment", "costs between 25% less and 200% more"),
+        ((2, 9.5), (1, 4), "probably use a program", "about 69% less (5% to 90% less)"),
+        ((15, 30), (9, 20), "probably use parallel calling", "(between 25% less and 200% more)"),
+        ((9, 19), (9, 20), "probably use parallel calling", "about 8% less"),
         ((19, 30), (5, 15), "use parallel calling", "between 75% less and 50% more time"),
         (
             (30, 40),
             (1, 4),
             "use parallel calling, unless time matters most",
-            "costs 50% to 300% more",
+            "(50% to 300% more)",
         ),
         ((0.001, 0.002), (10, 10), "use a program", "costs 99% less"),
     ],
 )
-def test_an_estimate_decides_only_where_its_whole_range_agrees(cost, seconds, advice, figures):
+def test_an_estimate_leans_and_is_sure_only_where_its_whole_range_agrees(
+    cost, seconds, advice, figures
+):
     direct = row("plain", (30, 40)), row("parallel", (10, 20), (10, 20))
     text = recommend(frame(*direct, row("programmatic", cost, seconds)))
     assert text.startswith(f"t: {advice}.\n") and figures in text
@@ -101,24 +104,114 @@ WORKLOAD = frame(
 )
 
 
+def lines(text):
+    return [line.strip() for line in text.splitlines() if line]
+
+
 def test_a_workload_gets_one_answer_in_dollars_and_seconds():
-    text = recommend(WORKLOAD, runs_per_day={"wide": 100, "small": 300, "broken": 5})
-    assert [line.strip() for line in text.split("\n\n")[1].splitlines()] == [
-        'Your workload: use programs for "wide"; keep direct calls for "small" and "broken".',
-        'Runs a day: 100 of "wide", 300 of "small", 5 of "broken".',
-        "Direct calls cost $240 a month, and the average run takes 5.5 s.",
-        "Switching everything costs $90.00 more a month, and the average run takes 2.5 s more.",
-        "Switching only the tasks that gain costs $90.00 less a month, and the average run takes 1.0 s more.",
-        'Not in the sums, because two modes could not be compared: "broken".',
+    text = recommend(WORKLOAD, runs_per_day={"wide": 100, "small": 300, "broken": 100})
+    assert lines(text)[:8] == [
+        'Use programs for "wide"; use parallel calls for the other tasks. '
+        "That saves about $90.00 of today's $270 a month.",
+        "Cost a month:",
+        "Parallel calls: $270",
+        "Programs where they gain: $180",
+        "Programs wherever they work: $360",
+        "Where the gain is:",
+        "Programs are advised for 20% of the runs, in 1 of 3 tasks.",
+        "The average run takes 6.0 s, in place of 5.2 s.",
     ]
-    assert 'gives them no runs: "wide" and "broken"' in recommend(WORKLOAD, {"small": 1})
+    assert 'Runs a day: 100 of "wide", 300 of "small" and 100 of "broken".' in text
+    assert 'gives no runs to "wide" and "broken"' in recommend(WORKLOAD, {"small": 1})
 
 
-def test_an_estimated_workload_keeps_its_range():
-    rows = row("parallel", (0.04, 0.05), (8, 9)), row("programmatic", (0.01, 0.03), (7, 12))
-    assert (
-        "costs $30.00 to $120 less a month, and the average run takes between 2.0 s less and 4.0 s more"
-    ) in recommend(frame(*rows), runs_per_day=100)
+def test_an_estimated_workload_keeps_its_range_and_prices_a_measurement():
+    rows = row("parallel", (0.04, 0.09), (8, 9)), row("programmatic", (0.01, 0.04), (7, 12))
+    text = recommend(frame(*rows), runs_per_day=100)
+    assert text.startswith('Probably use programs for "t". That saves about $120 of today\'s $180')
+    assert "Parallel calls: $180 ($120 to $270)" in text and "$60.00 ($30.00 to $120)" in text
+    assert "takes 7.0 s to 12.0 s, in place of 8.0 s to 9.0 s" in text
+    assert "3 live repeats of each task and mode would cost up to $0.39" in text
+
+
+@pytest.mark.parametrize(
+    ("today", "outcome"),
+    [
+        ("plain", "That saves about $600 of today's $900 a month."),
+        ("parallel", "That leaves the cost at $300 a month."),
+        (None, "That saves about $600 of $900 a month if your agent makes one call a turn today"),
+    ],
+)
+def test_the_saving_is_against_what_the_agent_does_today(today, outcome):
+    rows = frame(row("plain", 0.03), row("parallel", 0.01), row("programmatic", 0.02))
+    text = recommend(rows, 1000, today=today)
+    assert text.startswith(f'Use parallel calls for "t". {outcome}')
+    assert ("allow parallel_tool_calls" in text) == (today != "parallel")
+    with pytest.raises(ValueError, match="today must be"):
+        recommend(rows, today="programmatic")
+
+
+def test_busy_traffic_finds_the_prefix_in_the_cache_in_every_mode():
+    rows = frame(
+        *(row(m, c, cold_start_cost=9) for m, c in (("parallel", 11), ("programmatic", 10)))
+    )
+    quiet, busy = recommend(rows, 47), recommend(rows, 48)
+    assert "costs 9% less" in quiet and "empty prompt cache" in quiet
+    assert "costs 50% less" in busy and "Parallel calls: $2,880" in busy
+
+
+def test_the_break_even_length_is_where_the_program_costs_what_its_rival_does():
+    program = row("programmatic", 4, program_tokens=100, cost_per_program_token=0.01)
+    text = recommend(frame(row("parallel", 10), program))
+    assert "It breaks even at 700 tokens; the model wrote 100." in text
+    assert "No program is short enough" in recommend(frame(row("parallel", 2), program))
+
+
+@pytest.mark.parametrize(
+    ("costs", "opening"),
+    [
+        ([(10, 9, 2, 8)], "Use programs: short or long, they save $60.00 to $240 of today's $300"),
+        (
+            [(10, 10, 2, 4), (10, 10, 11, 30)],
+            "Use programs for the 50% of conversations that gain, and parallel calls for the rest. "
+            "That saves $90.00 to $120 of today's $300 a month.",
+        ),
+        (
+            [(10, 8, 4, 20)],
+            "Let the agent read in parallel, which saves up to $60.00 of today's $300 a month. "
+            "Measure before you switch to programs: short ones would save up to $120 more",
+        ),
+        ([(10, 10, 9.5, 20)], "Keep calling tools as you do, at $300 a month. Do not switch"),
+    ],
+)
+def test_a_log_gets_a_verdict_only_where_short_and_long_programs_agree(costs, opening):
+    rows = frame(*(conversation(n, *each) for n, each in enumerate(costs)))
+    assert recommend(rows, runs_per_day=1).startswith(opening)
+
+
+def test_advice_on_a_log_names_conversations_tools_and_gaps():
+    rows = frame(
+        conversation(1, 10, 10, 11, 30, lacked="reasoning tokens; tool definitions"),
+        conversation(2, 10, 9, 8, 20, lacked="reasoning tokens", break_even_tokens=250),
+        conversation(3, 10, 9, 4, 20, lacked="reasoning tokens", grouped_reads='{"get_b": 2}'),
+    )
+    text = recommend(rows)
+    assert "of today's $30.00 for these conversations" in text
+    assert "most worth measuring: 3 and 2. Their programs break even at 1 to 250 tokens" in text
+    assert "hold the gain are get_b (81%) and get_a (19%)" in text
+    assert "Taken for reads: get_a and get_b." in text
+    assert "lacked reasoning tokens and tool definitions (in 1)" in text
+    assert recommend(pd.read_csv(io.StringIO(rows.to_csv()))) == text
+    assert "has no tool calls" in recommend(rows.assign(tool_calls=0))
+
+
+def test_a_quiet_agents_log_is_priced_with_a_cold_cache():
+    rows = frame(conversation(1, 1, 1, 2, 3, cold_start_cost=1, cold_start_cost_programs=2))
+    assert "As logged: $600" in recommend(rows, 10) and "$1,200 to $1,500" in recommend(rows, 10)
+    assert "As logged: $3,000" in recommend(rows, 100)
+    for runs in ({"t": 1}, 0, -1):
+        with pytest.raises(ValueError, match="runs_per_day"):
+            recommend(rows, runs)
 
 
 @pytest.mark.parametrize("runs", [{"wode": 1}, {"wide": -1}, {"wide": "9"}, float("nan"), {}, [1]])
@@ -140,6 +233,7 @@ def test_a_frame_that_was_saved_as_csv_or_lost_its_types_keeps_its_tasks():
     read_back = pd.read_csv(io.StringIO(rows.to_csv()), dtype={"task": str})
     assert recommend(read_back).count("use a program") == 2
     assert recommend(rows.astype(object)) == recommend(rows)
+    assert recommend(rows.loc[:, :"context_window"], 100) == recommend(rows, 100)
 
 
 @pytest.mark.parametrize("other", [{"model": "larger"}, {"rates": "dearer"}])

@@ -1,8 +1,13 @@
 import inspect
+import io
 import json
+import math
+import re
+import time
 from dataclasses import replace
 
 import httpx2
+import pandas as pd
 import pytest
 from support import QUESTION, STOCK_TOOLS, call, recorded_responses, says, scripted
 
@@ -10,6 +15,8 @@ from ptclab import Prices, Task, Timing, compare, connect, equals, mentions, rec
 from ptclab.comparison.verdict import verdicts
 from ptclab.course import SHOP, get_inventory
 from ptclab.course.tasks import TASKS
+from ptclab.estimates import EXAMPLE_PRICES
+from ptclab.loop.trace import Usage
 from ptclab.simulator import VARIED, Fault, Plan
 from ptclab.views.charts import scorecard
 
@@ -36,7 +43,7 @@ def test_the_courses_tasks_are_answered_rightly_and_bear_out_the_lessons(client)
     assert {verdict.task: verdict.choice for verdict in verdicts(results)} == {
         "one look-up": "direct",
         "five look-ups": "direct",
-        "dependent calls": "measure",
+        "dependent calls": "direct",
         "wide fan-out": "program",
         "large results": "program",
         "purpose-built tool": "direct",
@@ -113,7 +120,7 @@ def test_a_run_that_the_service_failed_is_left_out_and_said_to_be():
     assert list(results.ended).count("service error") == 1
     assert "Against parallel calls" in recommend(results)
     assert "Left out: 1 programmatic run (service error)" in recommend(results)
-    assert "2/2" in repr(scorecard(results))
+    assert re.search(r"programmatic +plan ok", repr(scorecard(results)))
 
 
 def test_a_failed_run_is_a_row_with_its_cause_and_its_cost():
@@ -132,9 +139,15 @@ def test_a_tool_that_writes_never_runs():
 
     task = Task("refund", "Refund order ord_1001.", [refund_order], bool)
     client, bodies = scripted()
-    with pytest.raises(ValueError, match="refund_order again in every mode"):
+    with pytest.raises(ValueError, match="refund_order writes, so compare never runs it"):
         compare(client, "m", [STOCK, task], approve=lambda call: True, repeats=2)
-    assert set(compare(*connect(offline=True), task).ended) == {"failed"}
+    left_out = compare(*connect(offline=True), task)
+    assert set(left_out.ended) == {"would write"} and "approve" not in left_out.error[0]
+    assert "no verdict, because it reaches a tool that writes" in recommend(left_out)
+
+    with_example = tool(refund_order, writes=True, example={"order_id": "ord_1", "amount": 77})
+    task = replace(task, tools=[with_example], check=mentions(77))
+    assert compare(*connect(offline=True), task).correct.all()
     assert bodies == refunds == []
 
 
@@ -251,7 +264,7 @@ def test_bad_input_is_refused_before_anything_is_spent(tasks, options, message):
 
 def test_the_keywords_of_run_are_named():
     of_run, of_compare = (set(inspect.signature(each).parameters) for each in (run, compare))
-    assert of_run - of_compare == {"prompt", "tools", "mode", "approve"}
+    assert of_run - of_compare == {"prompt", "tools", "mode"}
 
 
 def test_a_real_services_figures_are_measured():
@@ -271,7 +284,9 @@ def test_figures_from_a_local_runtime_say_so():
 
 
 def test_seconds_follow_the_timing(client):
-    results = compare(client, "m", TASKS["dependent calls"], timing=Timing(100, 0, 10, 1))
+    task, timing = TASKS["dependent calls"], Timing(100, 0, 10, 1)
+    assert list(compare(client, "m", task, timing=timing).seconds) == [504, 304, 224]
+    results = compare(client, "m", task, timing=timing, threads=8)
     assert list(results.seconds) == [504, 302, 222]
     assert list(results.seconds_high) == [504, 302, 244]
 
@@ -280,6 +295,15 @@ def test_an_endpoint_that_reports_no_usage_still_reaches_the_cap():
     client, bodies = scripted(*[[says("11")]] * 9)
     results = compare(client, "m", STOCK, repeats=3, max_cost=0.1)
     assert len(bodies) == 2 and list(results.ended).count("capped") == 7
+
+
+def test_missing_usage_is_said_to_be_missing():
+    client, _ = scripted([PROGRAM, says("11")], [says("11")])
+    results = compare(client, "m", STOCK, modes=TWO_MODES)
+    assert results.correct.all() and results.cost.isna().all()
+    assert "no verdict, because the endpoint reported no usage" in recommend(results, 100)
+    table = repr(scorecard(results))
+    assert "no usage" in table and "Usage is missing" in table and "0.000" not in table
 
 
 async def says_no(answer):
@@ -314,3 +338,174 @@ def test_forcing_a_program_does_not_break_the_direct_modes():
     compare(client, "any", STOCK, modes=TWO_MODES, tool_choice=forced)
     assert [body.get("tool_choice") for body in sent] == [forced, None]
     assert compare(*connect(offline=True), STOCK, tool_choice=forced).correct.all()
+
+
+def test_a_rows_counts_agree_with_its_cost(client):
+    results = compare(client, "m", TASKS.values(), instructions="Be brief. " * 400)
+    for row in results.itertuples():
+        counts = row.input_tokens, row.cached_tokens, row.output_tokens, row.cache_write_tokens
+        assert EXAMPLE_PRICES.cost(Usage(*counts)) == pytest.approx(row.cost)
+        assert row.requests == row.model_turns or row.mode == "programmatic"
+
+
+@pytest.mark.parametrize("name", ["book_info", "title_info"])
+def test_look_ups_in_an_await_loop_take_one_round_whatever_their_name(name):
+    @tool
+    def shelf() -> list[str]:
+        return [f"isbn-{n}" for n in range(12)]
+
+    info = tool(lambda isbn: {"pages": 7}, name=name, definition=TAKES_AN_ISBN | {"name": name})
+    plan = f"for (const isbn of await tools.shelf()) await tools.{name}({{ isbn }}); text(1)"
+    results = compare(*planned(plan), Task("t", "Go.", [shelf, info]))
+    assert list(results.requests) == [14, 3, 14] and list(results.model_turns) == [14, 3, 2]
+
+
+TAKES_AN_ISBN = {
+    "type": "function",
+    "parameters": {"type": "object", "properties": {"isbn": {"type": "string"}}},
+}
+
+
+def test_each_call_is_made_once_and_every_mode_sees_its_result():
+    tickets, sent = ["a", "b"], []
+
+    @tool
+    def open_tickets() -> list[str]:
+        return tickets  # the very list, which the next call changes
+
+    @tool
+    def resolve_ticket(ticket: str) -> str:
+        sent.append(ticket)
+        return tickets.pop()
+
+    plan = """const before = await tools.open_tickets();
+        await tools.resolve_ticket({ ticket: "b" });
+        text({ before, after: await tools.open_tickets() })"""
+    check = equals({"before": ["a", "b"], "after": ["a"]})
+    task = Task("t", "Go.", [open_tickets, resolve_ticket], check)
+    assert list(compare(*planned(plan), task, repeats=3).correct) == [True] * 9
+    assert sent == ["b"]
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_equal_calls_of_one_run_are_each_made_and_a_failure_is_not_tried_again(threads):
+    made = []
+
+    @tool
+    def ping(host: str) -> int:
+        made.append(host)
+        return {"up": 1}[host]
+
+    plan = """await Promise.all([1, 2, 3].map(() => tools.ping({ host: "up" })));
+        await tools.ping({ host: "down" })"""
+    results = compare(*planned(plan), Task("t", "Go.", [ping]), repeats=2, threads=threads)
+    assert made == ["up", "up", "up", "down"]
+    assert results.error.str.contains("ping raised KeyError").all()
+
+
+def test_measured_seconds_include_a_kept_calls_time_and_an_estimate_never_waits(monkeypatch):
+    made = []
+
+    @tool
+    def slow() -> int:
+        made.append(time.sleep(0.05))
+        return 1
+
+    client, _ = scripted(*[live(call("slow", caller=None)), live(says("1"))] * 3)
+    results = compare(client, "m", Task("t", "Go.", [slow]), modes=["parallel"], repeats=3)
+    assert len(made) == 1 and (results.seconds >= 0.05).all()
+
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    compare(*planned("text(await tools.slow())"), Task("t", "Go.", [slow]), repeats=2)
+    assert waits == [0.05]
+
+
+def test_a_task_needs_no_check_and_an_estimate_earns_no_score(client):
+    results = compare(client, "m", [STOCK, replace(STOCK, name="free", check=None)])
+    assert list(results.correct) == [True] * 3 + [None] * 3
+    table = repr(scorecard(results))
+    assert (table.count("plan ok"), table.count("ungraded"), table.count("1/1")) == (3, 3, 0)
+    assert [verdict.choice for verdict in verdicts(results)] == ["direct", "direct"]
+    assert recommend(results).count("not graded") == 1
+    assert recommend(pd.read_csv(io.StringIO(results.to_csv()))) == recommend(results)
+
+
+@pytest.mark.parametrize("runs_per_day", [None, 10, 5000])
+def test_a_greeting_does_not_change_the_verdict(client, runs_per_day):
+    task = TASKS["large results"]
+    said = [("user", "Hi"), ("assistant", "Hello."), ("user", task.question)]
+    greeted = replace(task, question=[{"role": role, "content": text} for role, text in said])
+    changes = []
+    for each in (task, greeted):
+        results = compare(client, "m", each, instructions="Follow the rules. " * 3000)
+        text = recommend(results, runs_per_day)
+        changes.append(re.search(r"results: (.*)\n.*costs about (\d+)% less", text).groups())
+    assert changes[0][0] == changes[1][0] and abs(int(changes[0][1]) - int(changes[1][1])) <= 1
+    assert changes[0][0].startswith("use a program") == (runs_per_day == 5000)
+
+
+@pytest.mark.parametrize(
+    ("plan", "check", "fault"),
+    [
+        ("text({ lefts: 11 })", equals({"left": 11}), "does not fit the schema"),
+        ("text(nothing.here)", None, "nothing is not defined"),
+    ],
+)
+def test_a_faulty_plan_is_named_as_the_fault(plan, check, fault):
+    results = compare(*planned(plan), Task("t", "Go.", STOCK_TOOLS, check))
+    assert results.ended[2] == "plan failed" and fault in results.error[2]
+    assert "no verdict, because its plan is faulty" in recommend(results)
+
+
+def test_only_a_program_fitting_is_one_statement():
+    @tool
+    def everything() -> str:
+        return "x " * 5000
+
+    task = Task("t", "Go.", [everything])
+    results = compare(
+        *planned("text((await tools.everything()).length)"), task, context_window=2000
+    )
+    text = recommend(results, runs_per_day=100)
+    assert text.startswith('Use programs for "t".\n') and "100% of the runs" in text
+
+
+def test_frames_with_other_instructions_stay_apart(client):
+    short, again, long = (compare(client, "m", STOCK, instructions="Hi. " * n) for n in (1, 1, 99))
+    assert [verdict.task for verdict in verdicts(pd.concat([short, again]))] == ["stock"]
+    text = recommend(pd.concat([short, long]), {"stock (set-up 2)": 5})
+    assert "stock (set-up 1): use" in text and "stock (set-up 2): use" in text
+
+
+def test_a_cut_prompt_does_not_count_against_a_mode():
+    cut = httpx2.Response(400, json={"error": {"code": "prompt_truncated", "message": "Cut."}})
+    results = compare(scripted(live(PROGRAM, says("11")), cut)[0], "m", STOCK, modes=TWO_MODES)
+    assert list(results.ended) == ["prompt cut", "answered"]
+    assert "no verdict, because the endpoint cut a prompt" in recommend(results)
+
+
+def test_a_plain_run_with_parallel_calls_is_said_not_to_be_plain():
+    both = [call(name, caller=None, sku="sku_123") for name in ("get_inventory", "get_demand")]
+    both[1]["call_id"] = "another"
+    direct = live(*both), live(says("11"))
+    results = compare(scripted(live(PROGRAM, says("11")), *direct, *direct)[0], "m", STOCK)
+    assert list(results.ended) == ["not plain", "answered", "answered"] and results.correct.all()
+    assert "Left out: 1 plain run (not plain)" in recommend(results)
+
+
+def test_a_refused_cache_key_is_dropped():
+    refusal = httpx2.Response(400, json={"error": {"message": "Unknown: prompt_cache_key"}})
+    client, bodies = scripted(refusal, live(says("11")), live(says("11")))
+    assert compare(client, "m", STOCK, modes=["plain"], repeats=2).correct.all()
+    assert ["prompt_cache_key" in body for body in bodies] == [True, False, False]
+
+
+def test_the_cap_holds_for_any_real_model_until_it_is_lifted():
+    for max_cost, requests in {0.004: 1, math.inf: 3}.items():
+        client, bodies = scripted(*[live(says("11"))] * 3)
+        client.may_be_billed = False
+        compare(client, "m", STOCK, modes=["plain"], repeats=3, max_cost=max_cost)
+        assert len(bodies) == requests
+    free = {"prices": Prices(0, 0, 0), "max_cost": math.inf, "modes": ["plain"]}
+    assert compare(scripted(live(says("11")))[0], "m", STOCK, **free).correct.all()

@@ -2,7 +2,7 @@ import re
 
 import pandas as pd
 import pytest
-from frames import frame, row
+from frames import conversation, frame, row
 from matplotlib.colors import to_hex
 
 from ptclab import Prices
@@ -41,28 +41,34 @@ def bars_on(axes):
     ]
 
 
-def test_an_estimates_bar_is_solid_to_the_plan_and_pale_over_its_range(drawn):
+def test_an_estimates_bar_is_solid_to_the_best_estimate_and_pale_over_its_range(drawn):
     bars(
         frame(
-            row("parallel", (0.02, 0.03), (5, 6), "a"),
-            row("programmatic", (0.01, 0.04), (7, 1208), "a"),
-            row("parallel", (0.05, 0.06), (8, 9), "b"),
+            row("parallel", (0.02, 0.08), (4, 9), "a"),
+            row("programmatic", (0.01, 0.04), (4, 1600), "a"),
+            row("parallel", (0.04, 0.09), (9, 16), "b"),
             row("programmatic", (0.01, 0.02), (1, 2), "b", correct=False, ended="capped"),
         )
     )
     cents, seconds = drawn[0].axes
     assert bars_on(cents) == [
-        ("a", "parallel", 0, 2),
-        ("a", "parallel", 2, 3),
-        ("a", "programmatic", 0, 1),
-        ("a", "programmatic", 1, 4),
-        ("b", "parallel", 0, 5),
-        ("b", "parallel", 5, 6),
+        ("a", "parallel", 0, 4),
+        ("a", "parallel", 4, 8),
+        ("a", "programmatic", 0, 2),
+        ("a", "programmatic", 2, 4),
+        ("b", "parallel", 0, 6),
+        ("b", "parallel", 6, 9),
     ]
+    assert list(cents.lines[0].get_xdata()) == [2, 8]
     assert [bar.get_alpha() for bar in cents.patches[:2]] == [None, 0.3]
-    assert [end for *_, end in bars_on(seconds)] == [5, 6, 7, 1208, 8, 9]
+    assert [end for *_, end in bars_on(seconds)] == [6, 9, 80, 1600, 12, 16]
     labels = [text.get_text() for text in seconds.texts]
-    assert labels == ["5.00 to 6.00", "7.00 to 1,208", "8.00 to 9.00", "programmatic: capped"]
+    assert labels == [
+        "6.00 (4.00 to 9.00)",
+        "80.0 (4.00 to 1,600)",
+        "12.0 (9.00 to 16.0)",
+        "programmatic: capped",
+    ]
     assert [axes.get_title("left") for axes in (cents, seconds)] == [
         "Estimated cents per run",
         "Estimated seconds per run",
@@ -74,11 +80,19 @@ def test_a_measured_bar_is_the_mean_with_the_spread_of_its_repeats(drawn):
     results = frame(*repeats, row("plain", 0.01), row("plain", 0.01, correct=False))
     bars(results)
     cents = drawn[0].axes[0]
-    assert bars_on(cents) == [("t", "parallel", 0, 3)]
+    assert bars_on(cents) == [("t", "parallel", 0, 3), ("t", "parallel", 3, 6)]
     assert list(cents.lines[0].get_xdata()) == [1, 6]
     assert [text.get_text() for text in cents.texts] == ["3.00 (1.00 to 6.00)", "plain: wrong"]
     assert cents.get_title("left") == "Measured cents per run"
     assert re.search(r"parallel +3/3 .* 3.00 \(1.00 to 6.00\)", repr(scorecard(results)))
+
+
+def test_a_logs_bars_show_each_choice_and_the_tools_that_hold_the_gain(drawn):
+    bars(frame(conversation(1, 10, 8, 6, 20)))
+    costs, savings = drawn[0].axes
+    assert [end for *_, end in bars_on(costs)] == [10, 8, 6, 20]
+    assert [label.get_text() for label in savings.get_yticklabels()] == ["get_a", "get_b"]
+    assert [bar.get_width() for bar in savings.patches] == [3, 1]
 
 
 def workload(_size=0, _depth=1, prices=None, _timing=None):
@@ -115,6 +129,7 @@ def test_the_explorer_starts_at_the_readers_prices(drawn):
     mine = Prices(30, 0.02, 180, cache_write=60)
     sliders, _, readout = explorer(recorded, prices=mine).children
     assert used[-1] == mine and "<b>parallel</b>: 12,000 to 24,000 cents" in readout.value
+    assert sliders.children[5].readout_format == ".3f"  # two places would show 0.075 as 0.07
     sliders.children[4].value = 15
     assert used[-1] == Prices(15, 0.02, 180, cache_write=30)
     assert "<b>parallel</b>: 6,000 to 12,000 cents" in readout.value

@@ -1,9 +1,13 @@
+import json
+import os
 import re
+import shutil
 
 import pytest
-from frames import frame, row
+from frames import conversation, frame, row
+from playwright.sync_api import sync_playwright
 
-from ptclab import Prices, Task, compare, connect, equals, tool
+from ptclab import Prices, Task, compare, connect, equals, screen, tool
 from ptclab.simulator import Plan
 from ptclab.views.report import report
 
@@ -14,19 +18,19 @@ def page(tmp_path, results, **options):
 
 def test_the_report_has_the_verdict_the_figures_and_their_bars(tmp_path):
     results = frame(
-        row("parallel", (0.04, 0.05), (5, 10)), row("programmatic", (0.01, 0.02), (8, 20))
+        row("parallel", (0.04, 0.09), (5, 10)), row("programmatic", (0.009, 0.03599), (8, 20))
     )
     html = page(tmp_path, results, runs_per_day=100)
     for words in (
-        "use a program",
-        "$60.00 to $120 less a month",
-        "4.00 to 5.00",
+        "Use programs for",
+        "saves about $126 of today&#39;s $180 a month",
+        "6.00 (4.00 to 9.00)",
         "<b>Estimated.</b>",
     ):
         assert words in html
     assert "<b>Measured.</b>" not in html
     widths = [float(width) for width in re.findall(r'<rect width="([\d.]+)%"', html)]
-    assert widths == [80, 100, 25, 50, 20, 40, 40, 100]
+    assert widths == [100, 66.7, 40, 20] * 2
 
 
 def test_the_report_stands_alone_with_no_results_and_with_names_as_text(tmp_path):
@@ -51,6 +55,44 @@ def test_the_report_stands_alone_with_no_results_and_with_names_as_text(tmp_path
     assert "SECRET" not in html and "&lt;script&gt;東京" in html
     assert not re.search(r"<script|<link|src=|href=|url\(", html)
     assert "2 input, 0.2 cached, 2.5 cache write, 8 output" in html
+
+
+def test_a_logs_report_holds_no_message_argument_or_result(tmp_path):
+    called = {"name": "<b>look</b>", "arguments": '{"key": "SECRET"}'}
+    look = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": called}]},
+        {"role": "tool", "tool_call_id": "1", "content": "SECRET"},
+    ]
+    said = [{"role": role, "content": "SECRET"} for role in ("system", "user", "assistant")]
+    html = page(tmp_path, screen([[*said[:2], *look * 3, said[2]]], writes=[]), runs_per_day=99)
+    assert "SECRET" not in html and "&lt;b&gt;look" in html and "<b>look" not in html
+    assert html.index("in parallel, which saves") < html.index("As logged") < html.index("lacked")
+
+
+def eight_tasks():
+    costs = {"plain": (0.3, 0.4), "parallel": (0.2, 0.3), "programmatic": (0.1, 0.25)}
+    details = {"correct": None, "cost_per_program_token": 1e-4}
+    names = [f"which of the customer's orders are late, and why {n}" for n in range(8)]
+    return frame(*(row(m, costs[m], (5, 90), name, **details) for name in names for m in costs))
+
+
+def many_conversations():
+    reads = json.dumps({f"get_the_details_of_a_reservation_{n}": 1 for n in range(300)})
+    details = {"reads": reads, "grouped_reads": reads, "lacked": "reasoning tokens"}
+    return frame(*(conversation(n, 10, 9, 4 + n % 9, 20, **details) for n in range(500)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("results", [eight_tasks, many_conversations])
+def test_the_report_prints_on_one_page(tmp_path, results):
+    chromium = (
+        os.getenv("PTCLAB_CHROMIUM") or shutil.which("chromium") or pytest.skip("no Chromium")
+    )
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tab.set_content(page(tmp_path, results(), runs_per_day=5000))
+        for paper in ("A4", "Letter"):
+            assert len(re.findall(rb"/Type\s*/Page\b", tab.pdf(format=paper))) == 1
 
 
 def test_a_report_replaces_only_a_page(tmp_path):

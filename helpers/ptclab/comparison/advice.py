@@ -1,136 +1,437 @@
-"""Say what a comparison recommends, for each task and for a whole workload."""
+"""One recommendation for a whole workload, from `compare`'s frame or from `screen`'s."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from math import inf
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import inf, isnan
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from .summary import Span, Summary, basis
-from .verdict import Verdict, verdicts
-from .wording import between, change, dollars, seconds
+from ..estimates import LONG_PROGRAM, SHORT_PROGRAM
+from ..loop.text import counted
+from .summary import (
+    Measure,
+    Span,
+    Summary,
+    basis,
+    between,
+    dollars,
+    is_from_logs,
+    listed,
+    percent,
+    seconds,
+    tidied,
+)
+from .transcript import CONVERSATION_COLUMNS, break_even_between
+from .verdict import MARGIN, Verdict, verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RunsPerDay = Mapping[str, float] | float
+Today = Literal["plain", "parallel"]
+
 DAYS_A_MONTH = 30
+WARM_FROM = 48
+"""Runs a day. A prompt stays cached for half an hour, so from here on the prefix is found there."""
+WORTH_A_CHANGE = 0.01
+"""Parallel calls take little work, so they are advised for any saving from this share up."""
+LIVE_REPEATS = 3
+WORTH_MEASURING = 5
+
+_REAL_LENGTHS = (
+    f"Real models have spent {SHORT_PROGRAM} to {LONG_PROGRAM:,} tokens on a program, "
+    "with its reasoning."
+)
+_TO_USE_PROGRAMS = (
+    "For programs: a deployment that accepts them, the Responses API, an output schema for each "
+    "tool that reads, and a loop that resumes a paused program. Writes stay direct calls."
+)
+_TO_USE_PARALLEL_CALLS = (
+    "For parallel calls: allow parallel_tool_calls, remove any instruction to make one call at a "
+    "time, and answer every call of a response."
+)
 
 
-def recommend(frame: pd.DataFrame, runs_per_day: RunsPerDay | None = None) -> str:
-    """Give a verdict on each task in `compare`'s frame. Only modes that were always right compete.
+class Option(NamedTuple):
+    """A bar of the picture."""
 
-    `runs_per_day` maps the tasks' names to how often they run, or is one number for them all.
-    With it, the advice ends with one answer for that workload, in dollars a month and seconds.
+    label: str
+    mode: str
+    cost: Span
+
+
+@dataclass
+class Advice:
+    recommendation: str
+    options: list[Option] = field(default_factory=list)
+    period: str = "a month"
+    """What the options' dollars are for."""
+    gains: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    measuring: list[str] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+
+    @property
+    def sections(self) -> dict[str, list[str]]:
+        sections = {
+            "Where the gain is": self.gains,
+            "Assumptions": self.assumptions,
+            "What would have to change": self.changes,
+            "Measuring it live": self.measuring,
+        }
+        return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def recommend(
+    frame: pd.DataFrame, runs_per_day: RunsPerDay | None = None, *, today: Today | None = None
+) -> str:
+    """Say what to do, given a frame from `compare` or from `screen`.
+
+    `runs_per_day` puts the answer in dollars a month. It is the conversations a day for `screen`'s
+    frame; for `compare`'s, a number for each task by name, or one number for each of them.
+    `today` says whether your agent makes "plain" or "parallel" calls. A log shows that by itself.
     """
-    judged = verdicts(frame)
-    lines = [_paragraph(f"{each.task}: {each.advice}.", each.reasons) for each in judged]
-    if runs_per_day is not None:
-        answer, *reasons = for_workload(judged, runs_per_day)
-        lines += ["", _paragraph(f"Your workload: {answer}.", reasons)]
-    return "\n".join([*lines, "", *basis(frame)])
+    advice = advise(frame, runs_per_day, today)
+    by_task = [_paragraph(f"{each.task}: {each.advice}.", each.reasons) for each in advice.verdicts]
+    if runs_per_day is None and by_task:
+        return "\n".join([*by_task, "", *basis(frame)])
+    costs = [f"{each.label}: {cost_in_words(each.cost)}" for each in advice.options]
+    sections = {f"Cost {advice.period}": costs} | advice.sections
+    paragraphs = [
+        advice.recommendation,
+        *(_paragraph(f"{heading}:", lines) for heading, lines in sections.items() if lines),
+        "\n".join(by_task),
+        "\n".join(basis(frame)),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
 
 
-def _paragraph(headline: str, reasons: list[str]) -> str:
-    return "\n    ".join([headline, *reasons])
+def _paragraph(headline: str, lines: list[str]) -> str:
+    return "\n    ".join([headline, *lines])
 
 
-def for_workload(judged: list[Verdict], runs_per_day: RunsPerDay) -> list[str]:
-    """Return the answer for a workload, and then the sentences that support it."""
-    daily = _daily_runs([each.task for each in judged], runs_per_day)
-    in_use = [each for each in judged if daily.get(each.task)]
-    if len({daily[each.task] for each in in_use}) == 1:
-        rates = f"{daily[in_use[0].task]:,.10g} of each task"
+def cost_in_words(cost: Span) -> str:
+    """A log gives no best estimate for programs, so their `value` is only the low end."""
+    spread = between(cost.low, cost.high, dollars)
+    return spread if dollars(cost.value) in spread.split() else f"{dollars(cost.value)} ({spread})"
+
+
+def advise(
+    frame: pd.DataFrame, runs_per_day: RunsPerDay | None = None, today: Today | None = None
+) -> Advice:
+    if today not in (None, "plain", "parallel"):
+        raise ValueError(f'today must be "plain" or "parallel", not {today!r}.')
+    if is_from_logs(frame):
+        advice = _for_logs(frame, runs_per_day)
     else:
-        rates = ", ".join(f'{daily[each.task]:,.10g} of "{each.task}"' for each in in_use)
-    lines = [overall(in_use), f"Runs a day: {rates}."]
-    if weighed := [each for each in in_use if each.sides]:
-        lines += _sums(weighed, daily)
-    if unweighed := [each for each in in_use if not each.sides]:
-        lines.append(
-            f"Not in the sums, because two modes could not be compared: {_names(unweighed)}."
+        advice = _for_tasks(tidied(frame), runs_per_day, today)
+    advice.assumptions.append(f"Prices in {'; '.join(map(str, frame['rates'].unique()))}.")
+    return advice
+
+
+def _require_runs(runs: object, name: str = "runs_per_day") -> float:
+    if not (isinstance(runs, Real) and 0 <= float(runs) < inf):
+        raise ValueError(f"{name} must be a number, zero or more, not {runs!r}.")
+    return float(runs)
+
+
+def _cache_assumption(warm: bool) -> str:
+    if warm:
+        return f"At {WARM_FROM} runs a day or more, instructions and tool definitions stay cached."
+    return f"Below {WARM_FROM} runs a day, each run is taken to start with an empty prompt cache."
+
+
+# The tasks of a comparison
+
+
+def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today | None) -> Advice:
+    tasks = list(rows["task"].unique())
+    daily = {} if runs_per_day is None else _daily_runs(tasks, runs_per_day)
+    warm = rows["task"].map(lambda task: daily.get(task, 0) >= WARM_FROM).astype(bool)
+    saved = rows["cold_start_cost"] * warm
+    costs = {name: rows[name] - saved for name in ("cost", "cost_low", "cost_high")}
+    judged = verdicts(rows.assign(**costs))
+    in_use = [each for each in judged if daily.get(each.task) or not daily]
+
+    advice = Advice(f"{_what_to_use(in_use)}.", verdicts=judged)
+    gaining = [each for each in in_use if each.choice == "program"]
+    if daily:
+        share = sum(daily[each.task] for each in gaining) / sum(daily.values())
+        of_tasks = f"{len(gaining)} of {counted(len(in_use), 'task')}"
+        advice.gains.append(
+            f"Programs are advised for {percent(share)} of the runs, in {of_tasks}."
         )
-    if idle := [each for each in judged if not daily.get(each.task)]:
-        lines.append(f"Not in the sums, because runs_per_day gives them no runs: {_names(idle)}.")
-    return lines
+        _add_the_sums(advice, in_use, daily, today)
+        rates = [f'{daily[each.task]:,.10g} of "{each.task}"' for each in in_use]
+        if len(set(daily.values())) == 1 < len(rates):
+            rates = [f"{daily[in_use[0].task]:,.10g} of each task"]
+        advice.assumptions.append(f"Runs a day: {listed(rates)}. A month is {DAYS_A_MONTH} days.")
+    if idle := [each for each in judged if each not in in_use]:
+        advice.assumptions.append(f"runs_per_day gives no runs to {_names(idle)}.")
+    advice.assumptions += map(_cache_assumption, sorted(set(warm), reverse=True))
+
+    if gaining:
+        advice.changes.append(f"{_TO_USE_PROGRAMS} Offer programs only to the requests that gain.")
+    if any(each.rival and _baseline(each, today) not in (None, each.rival) for each in in_use):
+        advice.changes.append(_TO_USE_PARALLEL_CALLS)
+    if not (estimates := rows[rows["figures"] == "estimated"]).empty:
+        live = LIVE_REPEATS * estimates.groupby(["task", "mode"])["cost_high"].max().sum()
+        advice.measuring = [
+            f"{_REAL_LENGTHS} One live run shows which side of the break-even length yours is on.",
+            f"{LIVE_REPEATS} live repeats of each task and mode would cost up to {dollars(live)}.",
+        ]
+    return advice
 
 
 def _daily_runs(tasks: list[str], runs_per_day: RunsPerDay) -> dict[str, float]:
-    if hasattr(runs_per_day, "items"):  # a mapping, or a pandas Series
-        daily = dict(runs_per_day.items())
-    else:
-        daily = dict.fromkeys(tasks, runs_per_day)
-    for task, runs in daily.items():
+    if not hasattr(runs_per_day, "items"):  # as a mapping or a pandas Series has
+        runs_per_day = dict.fromkeys(tasks, runs_per_day)
+    daily = {}
+    for task, runs in runs_per_day.items():
         if task not in tasks:
             known = ", ".join(map(repr, tasks))
             raise ValueError(f"runs_per_day names {task!r}, but the tasks are {known}.")
-        if not (isinstance(runs, Real) and 0 <= float(runs) < inf):
-            raise ValueError(f"runs_per_day for {task!r} must be zero or more, not {runs!r}.")
+        daily[task] = _require_runs(runs, f"runs_per_day for {task!r}")
     if not any(daily.values()):
         raise ValueError("runs_per_day must be above zero for at least one task.")
     return daily
 
 
-def overall(judged: list[Verdict]) -> str:
+def _what_to_use(judged: list[Verdict]) -> str:
     """Put all the verdicts into one sentence."""
-    wordings = {
-        "program": "use programs for {}",
-        "measure": "measure {}",
-        "direct": "keep direct calls for {}",
-        "none": "{} had no verdict",
-    }
-    parts = []
-    for choice, wording in wordings.items():
-        if chosen := [each for each in judged if each.choice == choice]:
-            everything = len(chosen) == len(judged) > 1
-            parts.append(wording.format("every task" if everything else _names(chosen)))
-    return "; ".join(parts)
+    groups: dict[str, list[Verdict]] = {}
+    order = ["program", "measure", "none", "direct"]
+    for each in sorted(judged, key=lambda each: (order.index(each.choice), each.sure)):
+        use = "use" if each.sure else "probably use"
+        wording = {
+            "program": f"{use} programs for",
+            "measure": "take more repeats of",
+            "none": "there is no verdict on",
+            "direct": f"{use} {each.rival and each.rival.mode} calls for",
+        }
+        groups.setdefault(wording[each.choice], []).append(each)
+    parts = [f"{wording} {_names(group)}" for wording, group in groups.items()]
+    last, its_tasks = groups.popitem()
+    if len(its_tasks) > 1 and (its_tasks[0].choice == "direct" or not groups):
+        parts[-1] = f"{last} {'the other tasks' if groups else 'every task'}"
+    sentence = "; ".join(parts)
+    return sentence[0].upper() + sentence[1:]
 
 
-def _sums(weighed: list[Verdict], daily: dict[str, float]) -> list[str]:
-    """Say what direct calls take, and what switching all or some of the tasks would change."""
-    all_runs = sum(daily[each.task] for each in weighed)
-    cost = wait = Span(0, 0, 0)
-    changes: dict[str, tuple[Span, Span]] = {}
-    for program, rival in (each.sides for each in weighed if each.sides):
-        monthly, share = daily[rival.task] * DAYS_A_MONTH, daily[rival.task] / all_runs
-        direct_cost, direct_wait = _figures(rival)
-        program_cost, program_wait = _figures(program)
-        cost += direct_cost * monthly
-        wait += direct_wait * share
-        changes[rival.task] = (
-            (program_cost - direct_cost) * monthly,
-            (program_wait - direct_wait) * share,
+def _baseline(verdict: Verdict, today: Today | None) -> Summary | None:
+    """Return the direct mode that is in use today, or else the other one, if it has a cost."""
+    order = ("parallel", "plain") if today == "parallel" else ("plain", "parallel")
+    usable = (verdict.modes.get(mode) for mode in order)
+    return next((each for each in usable if each and not each.problem and each.has_usage), None)
+
+
+def _add_the_sums(
+    advice: Advice, in_use: list[Verdict], daily: dict[str, float], today: Today | None
+) -> None:
+    """Add what the recommended modes cost in a month, against today's and the other choices."""
+    summed = [each for each in in_use if each.rival]
+    if not summed:
+        return
+
+    def monthly(modes: Iterable[Summary | None], measure: Measure = "cost") -> Span:
+        spans = (_figure(each, measure) * daily[each.task] for each in modes if each)
+        return sum(spans, Span()) * DAYS_A_MONTH
+
+    now = [_baseline(each, today) for each in summed]
+    chosen = [each.chosen for each in summed]
+    direct = [_baseline(each, "parallel") for each in summed]
+    all_programs = [each.rival if each.program.problem else each.program for each in summed]
+    is_plain = any(each and each.mode == "plain" for each in now)
+    options = {("One call a turn", "plain"): now} if is_plain else {}
+    if direct != now or not is_plain:
+        options["Parallel calls", "parallel"] = direct
+    if chosen != all_programs and any(each.choice == "program" for each in summed):
+        options["Programs where they gain", "programmatic"] = chosen
+    if any(not each.program.problem for each in summed):
+        options["Programs wherever they work", "programmatic"] = all_programs
+    advice.options = [Option(*name, monthly(modes)) for name, modes in options.items()]
+
+    before, in_parallel, after = (monthly(modes).value for modes in (now, direct, chosen))
+    outcome = f"That saves about {dollars(before - after)} of today's {dollars(before)} a month"
+    if after == before:
+        outcome = f"That leaves the cost at {dollars(before)} a month"
+    elif today is None and in_parallel != before:
+        otherwise = dollars(in_parallel - after) if in_parallel > after else "nothing"
+        outcome = (
+            f"That saves about {dollars(before - after)} of {dollars(before)} a month if your "
+            f"agent makes one call a turn today, and {otherwise} if it makes several"
         )
+    if unsummed := [each for each in in_use if not each.rival]:
+        outcome += f", not counting {_names(unsummed)}"
+    advice.recommendation += f" {outcome}."
 
-    def switching(which: str, switched: list[Verdict]) -> str:
-        more_cost = sum((changes[each.task][0] for each in switched), Span(0, 0, 0))
-        more_wait = sum((changes[each.task][1] for each in switched), Span(0, 0, 0))
-        return (
-            f"Switching {which} costs {change(more_cost.low, more_cost.high, dollars)} a month, "
-            f"and the average run takes {change(more_wait.low, more_wait.high, seconds)}."
-        )
-
-    gaining = [each for each in weighed if each.choice == "program"]
-    return [
-        f"Direct calls cost {between(cost.low, cost.high, dollars)} a month, "
-        f"and the average run takes {between(wait.low, wait.high, seconds)}.",
-        switching("everything", weighed),
-        switching("only the tasks that gain", gaining)
-        if gaining
-        else "No task is sure to gain on cost, so there is none to switch on its own.",
-    ]
+    runs = DAYS_A_MONTH * sum(daily[each.task] for each in summed)
+    waits = [monthly(modes, "seconds") * (1 / runs) for modes in (now, chosen)]
+    was, will_be = (between(wait.low, wait.high, seconds) for wait in waits)
+    instead = "" if was == will_be else f", in place of {was}"
+    advice.gains.append(f"The average run takes {will_be}{instead}.")
 
 
-def _figures(summary: Summary) -> tuple[Span, Span]:
-    """Return cost and seconds. An estimate keeps its range; over a month, repeats average out."""
-    cost, wait = summary.span("cost"), summary.span("seconds")
-    if summary.estimated:
-        return cost, wait
-    return Span(cost.value, cost.value, cost.value), Span(wait.value, wait.value, wait.value)
+def _figure(summary: Summary, measure: Measure) -> Span:
+    """An estimate keeps its range. Over a month, a measurement's repeats average out."""
+    span = summary.span(measure)
+    return span if summary.estimated else Span(span.value, span.value, span.value)
 
 
 def _names(judged: list[Verdict]) -> str:
-    *others, last = (f'"{each.task}"' for each in judged)
-    return f"{', '.join(others)} and {last}" if others else last
+    return listed([f'"{each.task}"' for each in judged])
+
+
+# The conversations of a log
+
+
+def _for_logs(frame: pd.DataFrame, runs_per_day: RunsPerDay | None) -> Advice:
+    if missing := [name for name in CONVERSATION_COLUMNS if name not in frame]:
+        raise ValueError(f"This is not a frame from screen: it has no {missing[0]!r} column.")
+    if frame.empty:
+        raise ValueError("The frame has no conversations.")
+    period, scale, warm = "for these conversations", 1.0, True
+    if runs_per_day is not None:
+        if not (daily := _require_runs(runs_per_day)):
+            raise ValueError("runs_per_day must be above zero.")
+        period, scale, warm = "a month", daily * DAYS_A_MONTH / len(frame), daily >= WARM_FROM
+    rows = frame.reset_index(drop=True)
+    logged, parallel, short, long = (
+        scale * (rows[cost] + (0 if warm else rows[cold_start]))
+        for cost, cold_start in {
+            "cost": "cold_start_cost",
+            "cost_parallel": "cold_start_cost",
+            "cost_programs_low": "cold_start_cost_programs",
+            "cost_programs_high": "cold_start_cost_programs",
+        }.items()
+    )
+    if not (rows["tool_calls"].any() and logged.any()):
+        reason = "has no tool calls" if logged.any() else "costs nothing at these prices"
+        advice = Advice(f"Change nothing: the log {reason}, so there is nothing to save.")
+    else:
+        advice = _weigh_logs(rows, logged, parallel, short, long, period)
+    if runs_per_day is not None:
+        advice.assumptions.append(f"{daily:,.10g} conversations a day like these, for 30 days.")
+    advice.assumptions += [_cache_assumption(warm), *_what_the_log_held(rows)]
+    return advice
+
+
+def _weigh_logs(
+    rows: pd.DataFrame,
+    logged: pd.Series[float],
+    parallel: pd.Series[float],
+    short: pd.Series[float],
+    long: pd.Series[float],
+    period: str,
+) -> Advice:
+    """No formula predicts a program's length, so a verdict needs short and long to agree."""
+    today, direct, low, high = logged.sum(), parallel.sum(), short.sum(), long.sum()
+    gains, may_gain = long < parallel, short < parallel
+    sure_saving = (parallel - long)[gains].sum()
+    possible_saving = (parallel - short)[may_gain].sum()
+    parallel_saves = today - direct >= WORTH_A_CHANGE * today
+
+    def programs_for(chosen: pd.Series[bool] | bool) -> Span:
+        least, most = ((parallel + (cost - parallel) * chosen).sum() for cost in (short, long))
+        return Span(least, least, most)
+
+    def saving(cost: Span) -> str:
+        saved = between(today - cost.high, today - cost.low, dollars)
+        return f"{saved} of today's {dollars(today)} {period}"
+
+    everywhere, in_parallel = programs_for(True), Span(direct, direct, direct)
+    advice = Advice("", period=period)
+    advice.options = [
+        Option("As logged", "plain", Span(today, today, today)),
+        Option("Parallel calls", "parallel", in_parallel),
+        Option("Programs for every conversation", "programmatic", everywhere),
+    ]
+    chosen = gains if sure_saving >= MARGIN * direct else may_gain
+    if 0 < chosen.sum() < len(rows):
+        label = f"Programs for {percent(chosen.mean())} of conversations"
+        advice.options.append(Option(label, "programmatic", programs_for(chosen)))
+
+    if high <= (1 - MARGIN) * direct:
+        advice.recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
+    elif sure_saving >= MARGIN * direct:
+        advice.recommendation = (
+            f"Use programs for the {percent(gains.mean())} of conversations that gain, and "
+            f"parallel calls for the rest. That saves {saving(programs_for(gains))}."
+        )
+    else:
+        first = f"Keep calling tools as you do, at {dollars(today)} {period}."
+        if parallel_saves:
+            first = f"Let the agent read in parallel, which saves up to {saving(in_parallel)}."
+        second = (
+            f"Do not switch to programs: even short ones, used only where they gain, would save "
+            f"under {percent(MARGIN)} more."
+        )
+        if possible_saving >= MARGIN * direct:
+            second = (
+                f"Measure before you switch to programs: short ones would save up to "
+                f"{dollars(possible_saving)} more, but long ones would not pay."
+            )
+        advice.recommendation = f"{first} {second}"
+
+    fewer_turns = rows["model_turns_parallel"] < rows["model_turns"]
+    advice.gains = [
+        f"Parallel calls shorten {percent(fewer_turns.mean())} of conversations. Model turns fall "
+        f"from {rows['model_turns'].sum():,} to {rows['model_turns_parallel'].sum():,} at best.",
+        f"Programs beat parallel calls in {percent(may_gain.mean())} of conversations if they are "
+        f"short, and in {percent(gains.mean())} if they are long.",
+    ]
+    if by_tool := saving_by_tool(rows):
+        total = sum(by_tool.values())
+        shares = [f"{name} ({percent(saved / total)})" for name, saved in by_tool.items()]
+        advice.gains.append(f"The tools that hold the gain are {listed(shares, 5)}.")
+    if not isnan(even := break_even_between(direct, low, high)):
+        overall = f"break even at {even:,.0f} tokens" if even else "never break even"
+        advice.gains.append(f"Offered to every conversation, programs {overall}. {_REAL_LENGTHS}")
+
+    if parallel_saves:
+        advice.changes.append(_TO_USE_PARALLEL_CALLS)
+    if possible_saving >= MARGIN * direct:
+        advice.changes.append(_TO_USE_PROGRAMS)
+    if may_gain.any():
+        best = rows.loc[(parallel - short)[may_gain].nlargest(WORTH_MEASURING).index]
+        direct_and_program = best["cost"] + best["cost_parallel"] + best["cost_programs_high"]
+        live = LIVE_REPEATS * (direct_and_program + 3 * best["cold_start_cost_programs"]).sum()
+        names, lengths = list(map(str, best["conversation"])), best["break_even_tokens"]
+        advice.measuring = [
+            f"Conversations most worth measuring: {listed(names)}. Their programs break even at "
+            f"{between(lengths.min(), lengths.max(), '{:,.0f}'.format)} tokens.",
+            f"{LIVE_REPEATS} live repeats of them in each mode would cost up to {dollars(live)}.",
+        ]
+    return advice
+
+
+def saving_by_tool(frame: pd.DataFrame) -> dict[str, float]:
+    """Share each conversation's best saving among the reads that it regroups, the largest first."""
+    savings = frame["cost"] - frame[["cost_parallel", "cost_programs_low"]].min(axis=1)
+    by_tool: dict[str, float] = {}
+    for saving, grouped in zip(savings, frame["grouped_reads"], strict=True):
+        calls = json.loads(grouped) if saving > 0 else {}
+        for name, number in calls.items():
+            by_tool[name] = by_tool.get(name, 0) + saving * number / sum(calls.values())
+    return dict(sorted(by_tool.items(), key=lambda pair: -pair[1]))
+
+
+def _what_the_log_held(rows: pd.DataFrame) -> list[str]:
+    lines = []
+    if reads := sorted({name for tally in rows["reads"].unique() for name in json.loads(tally)}):
+        lines += [
+            f"Taken for reads: {listed(reads, 20)}. If one changes anything, add it to writes=.",
+            "Parallel calls are a best case: a log does not show that a call waited on a decision.",
+        ]
+    lacked = Counter(
+        what for text in rows["lacked"].fillna("") for what in text.split("; ") if what
+    )
+    if lacked:
+        each = [what if n == len(rows) else f"{what} (in {n:,})" for what, n in lacked.items()]
+        lines.append(f"The log lacked {listed(each)}.")
+    return lines

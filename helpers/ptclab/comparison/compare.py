@@ -2,35 +2,52 @@
 
 from __future__ import annotations
 
+import json
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from inspect import iscoroutinefunction
 from itertools import product
+from math import inf
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from openai import OpenAI
 
+from ..common import PROGRAMS, ExtraText
 from ..estimates import CONTEXT_WINDOW, DEFAULT_TIMING, EXAMPLE_PRICES, Prices, Timing
-from ..loop.policy import Authorize, Policy, StopIf
-from ..loop.request import check_client, checked_options, opening_items
+from ..loop.policy import (
+    Policy,
+    StopIf,
+    check_client,
+    checked_options,
+    lists_policy_keywords,
+    opening_items,
+    policy_settings,
+)
 from ..loop.run import run
-from ..loop.trace import Run, RunError, RunInterrupted
-from ..tools.record import MODES, Mode
-from ..tools.toolset import by_name
-from .cap import SpendingCap
+from ..loop.trace import Run, RunError, RunInterrupted, Usage
+from ..tools.record import MODES, AnyTool, Mode
+from ..tools.toolset import by_name, definitions
 from .exact import equals
 from .grading import mentions
 from .rows import COLUMNS, Attempt, figures, outcome, outgrew
-from .task import Task
+from .task import CallsMadeOnce, Task
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _OWN_KEYWORDS = ("modes", "repeats", "prices", "timing", "max_cost", "context_window")
 
+# A request whose usage never arrived may have been billed, so it counts as a long one.
+CHARACTERS_PER_TOKEN = 3
+OUTPUT_OF_A_LOST_REPLY = 4_000
+LOWEST_PRICE = 0.005
+"""Dollars per million tokens. A lower price was probably given for one token, or a thousand."""
 
+
+@lists_policy_keywords()
 def compare(
     client: OpenAI,
     model: str,
@@ -44,25 +61,16 @@ def compare(
     context_window: int = CONTEXT_WINDOW,
     max_turns: int | None = None,
     max_calls: int | None = None,
-    threads: int = Policy.threads,
-    tool_timeout: float = Policy.tool_timeout,
-    retry_budget: float = Policy.retry_budget,
-    on_wait: Callable[[str], object] = print,
-    show_errors: bool = False,
-    timeout: float | None = None,
-    extra_headers: Mapping[str, str] | None = None,
-    extra_query: Mapping[str, str] | None = None,
-    user: Any = None,
-    authorize: Authorize | None = None,
     stop_if: StopIf | None = None,
-    **options: Any,
+    **keywords: Any,
 ) -> pd.DataFrame:
     """Return one row for each task, repeat and mode. Its `ended` column says how the run ended.
 
-    No billed request is sent once `max_cost` dollars, at `prices`, are spent. `timing` and
-    `context_window` are for the scripted model's estimates. The keywords after them, and request
-    options such as `instructions`, go to `run`; `max_turns` and `max_calls` default to each task's
-    own. A failed run is a row, and an interrupt returns the rows so far.
+    Each call of a task is made once, and its other runs get the same result. No request goes to a
+    real model once `max_cost` dollars, at `prices`, are spent. `timing` and `context_window` are
+    for the scripted model's estimates. The keywords after them, and request options such as
+    `instructions`, go to `run`; `max_turns` and `max_calls` default to each task's own. A failed
+    run is a row, and an interrupt returns the rows so far.
     """
     import pandas as pd
 
@@ -70,30 +78,21 @@ def compare(
 
     tasks = [tasks] if isinstance(tasks, Task) else list(tasks)
     check_client(client)
-    checked_options(options, also=_OWN_KEYWORDS)
+    options = checked_options(keywords, also=_OWN_KEYWORDS)
+    policy = Policy(**policy_settings(keywords), stop_if=stop_if)
     _check_arguments(modes, repeats, context_window, prices, timing)
-    _check_tasks(tasks, may_write=options.get("approve") is not None)
+    _check_tasks(tasks, may_write=policy.approve is not None)
     cap = SpendingCap(client, prices, max_cost)
+    setups = {task.name: _setup(task, options) for task in tasks}
+    kept = {task.name: CallsMadeOnce(task, policy.user) for task in tasks}
 
     def reason_to_stop(current: Run) -> str | None:
         ours = cap.reached(current) or outgrew(current, context_window)
         return ours or (stop_if(current) if stop_if else None)
 
-    options |= {
-        "threads": threads,
-        "tool_timeout": tool_timeout,
-        "retry_budget": retry_budget,
-        "on_wait": on_wait,
-        "show_errors": show_errors,
-        "timeout": timeout,
-        "extra_headers": extra_headers,
-        "extra_query": extra_query,
-        "user": user,
-        "authorize": authorize,
-        "stop_if": reason_to_stop,
-    }
+    keywords["stop_if"] = reason_to_stop
     if max_turns is not None:
-        options["max_turns"] = max_turns
+        keywords["max_turns"] = max_turns
 
     # Each repeat runs every mode, so that a slow minute favours none. Plain calling goes last,
     # since it alone can use up the cap.
@@ -103,13 +102,15 @@ def compare(
     bills_writes = False
     with progress(len(schedule)) as advance, suppress(KeyboardInterrupt):
         for repeat, mode, task in schedule:
-            keywords = _keywords(task.options(max_calls), options, mode)
-            attempt = _attempt(client, model, task, mode, keywords, cap)
+            for_run = _keywords(task.options(max_calls), keywords, mode)
+            tools = kept[task.name].tools_for_a_run()
+            attempt = _attempt(client, model, task.question, tools, for_run, cap)
+            kept[task.name].waits = not attempt.run.simulated
             bills_writes |= attempt.run.usage.cache_write_tokens > 0
             rows.append(
                 {"task": task.name, "mode": mode, "repeat": repeat}
-                | {"model": model, "context_window": context_window}
-                | figures(attempt, prices, timing, bills_writes)
+                | {"model": model, "context_window": context_window, "setup": setups[task.name]}
+                | figures(task, attempt, prices, timing, bills_writes)
                 | outcome(task, attempt, context_window)
             )
             if attempt.interrupted:
@@ -143,40 +144,86 @@ def _check_tasks(tasks: list[Task], may_write: bool) -> None:
     for task in tasks:
         opening_items(task.question)
         writers = [tool.name for tool in by_name(task.tools).values() if tool.writes]
-        if not _can_grade(task.check):
+        if task.check is not None and not _can_grade(task.check):
             raise TypeError(
                 f"The check of {task.name!r} must be a function of the answer, such as "
                 'equals({"units": 42}) or mentions(42).'
             )
         if may_write and writers:
             raise ValueError(
-                f"compare would run {writers[0]} again in every mode and repeat, and it writes. "
-                "Leave out approve=, or give the task a stand-in that changes nothing."
+                f"{writers[0]} writes, so compare never runs it. Leave out approve=, and give the "
+                "tool an example= to answer its calls."
             )
 
 
 def _can_grade(check: object) -> bool:
-    # A coroutine is always true, and so is the check that `mentions` would make of an answer.
+    # An async function, or `mentions` itself, returns an object, so every answer would pass.
     return callable(check) and not iscoroutinefunction(check) and check not in (equals, mentions)
+
+
+def _setup(task: Task, options: dict[str, Any]) -> str:
+    """Return a digest of what the model is told, so that joined frames can be kept apart."""
+    shared = {name: value for name, value in options.items() if value != PROGRAMS}
+    told = [task.question, definitions(task.tools, "parallel"), sorted(shared.items())]
+    return "#" + sha256(json.dumps(told, default=repr).encode()).hexdigest()[:8]
 
 
 def _keywords(of_task: dict[str, Any], given: dict[str, Any], mode: Mode) -> dict[str, Any]:
     """Return the keywords for one run, which gets a prompt cache of its own."""
-    keywords = {"prompt_cache_key": uuid4().hex} | of_task | given
+    keywords = {"prompt_cache_key": ExtraText(uuid4().hex)} | of_task | given | {"mode": mode}
     if "text" in of_task:
         keywords["text"] = (given.get("text") or {}) | of_task["text"]
-    forces_program = given.get("tool_choice") == {"type": "programmatic_tool_calling"}
-    if forces_program and mode != "programmatic":
+    if given.get("tool_choice") == PROGRAMS and mode != "programmatic":
         del keywords["tool_choice"]  # a direct mode would fail on it, and lose unfairly
     return keywords
 
 
+class SpendingCap:
+    def __init__(self, client: OpenAI, prices: Prices, max_cost: float) -> None:
+        self.prices, self.max_cost, self.spent = prices, max_cost, 0.0
+        self.may_be_billed: bool = getattr(client, "may_be_billed", True)
+        if not max_cost > 0:
+            raise ValueError(f"max_cost must be more than 0 dollars, not {max_cost!r}.")
+        too_cheap = min(prices.input, prices.output) < LOWEST_PRICE
+        if too_cheap and self.may_be_billed and max_cost < inf:
+            raise ValueError(
+                "The input and output prices must be above zero where requests may be billed, "
+                "or max_cost could not stop the spending. Give them in dollars per million "
+                f"tokens, from {LOWEST_PRICE} up. For a model that is free, pass max_cost=math.inf."
+            )
+
+    def reached(self, current: Run) -> str | None:
+        """Give the reason to stop, if there is one, before `current` sends another request."""
+        if self.spent + self._bill(current) < self.max_cost:
+            return None
+        return f"The spending cap was reached: max_cost={self.max_cost:g}."
+
+    def charge(self, ended: Run) -> None:
+        self.spent += self._bill(ended)
+
+    def _bill(self, run: Run) -> float:
+        if run.simulated or not (run.exchanges or self.may_be_billed):
+            return 0.0
+        bill = self.prices.cost(run.usage)
+        unreported = sum(each.model_turn and not each.usage.input_tokens for each in run.exchanges)
+        if unknown := run.lost_requests + unreported:
+            sent = len(json.dumps([run.items, run.tools, run.options])) // CHARACTERS_PER_TOKEN
+            lost = Usage(input_tokens=sent, output_tokens=OUTPUT_OF_A_LOST_REPLY)
+            bill += unknown * self.prices.cost(lost)
+        return bill
+
+
 def _attempt(
-    client: OpenAI, model: str, task: Task, mode: Mode, keywords: dict[str, Any], cap: SpendingCap
+    client: OpenAI,
+    model: str,
+    question: str,
+    tools: list[AnyTool],
+    keywords: dict[str, Any],
+    cap: SpendingCap,
 ) -> Attempt:
     started = time.perf_counter()
     try:
-        done = run(client, model, task.question, task.tools, mode=mode, **keywords)
+        done = run(client, model, question, tools, **keywords)
         attempt = Attempt(done, time.perf_counter() - started)
     except RunError as error:
         capped = error.cause == "budget" and cap.reached(error.run) is not None

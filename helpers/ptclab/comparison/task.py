@@ -1,12 +1,19 @@
-"""A question to compare the modes on."""
+"""A question to compare the modes on, and the rule that each of its calls is made once."""
 
+import json
+import threading
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from ..loop.policy import Policy
 from ..tools.record import AnyTool
+from ..tools.values import to_data
 from .exact import Equals
 
 
@@ -15,8 +22,11 @@ class Task:
     name: str
     question: str
     tools: Sequence[AnyTool]
-    check: Callable[[str], bool]
-    """`equals(...)`, `mentions(...)`, or any function that says whether an answer is right."""
+    check: Callable[[str], bool] | None = None
+    """`equals(...)`, `mentions(...)`, or any function that says whether an answer is right.
+
+    Without one, the answers are not graded.
+    """
     calls: int | None = None
     """About how many tool calls the task takes. The budgets are sized from it."""
 
@@ -35,3 +45,88 @@ class Task:
         if isinstance(self.check, Equals):
             options["text"] = {"format": self.check.format}
         return options
+
+
+@dataclass(frozen=True)
+class KeptResult:
+    """A tool's result as JSON, which nothing that the tool does later can change."""
+
+    text: str
+    refusals: dict[str, Exception]
+    """Why a caller of either origin cannot be given it."""
+
+    @classmethod
+    def of(cls, tool: AnyTool, result: object) -> Self:
+        texts, refusals = {}, {}
+        for origin in ("direct", "programmatic"):
+            try:
+                texts[origin] = tool.signature.serialise(result, origin)
+            except Exception as error:
+                refusals[str(origin)] = error
+        return cls(texts.get("direct", ""), refusals)
+
+
+def _as_kept(result: Any, origin: str = "programmatic") -> str:
+    kept: KeptResult = result
+    if refusal := kept.refusals.get("direct") or kept.refusals.get(origin):
+        raise refusal
+    return kept.text
+
+
+class CallsMadeOnce:
+    """Stand-ins for a task's tools, so that all of its runs see the same data.
+
+    The nth equal call of a run gets what the nth got when it was first made, a result or an
+    exception, and takes as long. A write is never made: its `example` answers for it.
+    """
+
+    def __init__(self, task: Task, user: object) -> None:
+        self.task, self.user = task, user
+        self.waits = True
+        """Turned off for the scripted model, whose seconds are calculated."""
+        self._lock = threading.Lock()
+        self._outcomes: dict[tuple[str, int], Future[KeptResult]] = {}
+        self._seconds: dict[tuple[str, int], float] = {}
+
+    def tools_for_a_run(self) -> list[AnyTool]:
+        made: Counter[str] = Counter()
+        return [self._stand_in(tool, made) for tool in self.task.tools]
+
+    def _stand_in(self, tool: AnyTool, made: Counter[str]) -> AnyTool:
+        if tool.writes and tool.example is None:
+            return tool  # nothing approves it, so the run stops there
+        return replace(
+            tool,
+            function=partial(self._call, tool, made),
+            signature=replace(tool.signature, serialise=_as_kept),
+            writes=False,
+            chosen_callers=tool.allowed_callers,
+        )
+
+    def _call(self, tool: AnyTool, made: Counter[str], /, **given: Any) -> KeptResult:
+        if tool.writes:
+            return KeptResult.of(tool, tool.example)
+        arguments = {n: v for n, v in given.items() if n not in tool.signature.user_parameters}
+        call = f"{tool.name} {_spelt_out(arguments)}"
+        with self._lock:
+            made[call] += 1
+            key = call, made[call]
+            is_first = key not in self._outcomes
+            outcome = self._outcomes.setdefault(key, Future())
+        if is_first:
+            started = time.perf_counter()
+            try:
+                outcome.set_result(KeptResult.of(tool, tool.invoke(arguments, self.user)))
+            except BaseException as error:
+                outcome.set_exception(error)
+            self._seconds[key] = time.perf_counter() - started
+        elif self.waits:
+            time.sleep(self._seconds.get(key, 0))  # nothing, if the first is still running
+        return outcome.result()
+
+
+def _spelt_out(arguments: dict[str, Any]) -> str:
+    try:
+        return json.dumps(to_data(arguments, for_program=False), sort_keys=True)
+    except ValueError:  # a parameter's own type, which is not data
+        return repr(sorted(arguments.items()))

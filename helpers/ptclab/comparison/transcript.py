@@ -6,15 +6,23 @@ A plan's run gives a transcript, and so does a log. Every estimate starts here.
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from math import nan
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any, NamedTuple, Self
 
-from ..common import Item
-from ..estimates import LONG_PROGRAM, SHORT_PROGRAM, Prices, Step, cold_start_cost, usage_of
-from ..simulator.tokens import PER_ITEM, PROGRAMS_PREAMBLE, count, prefix_tokens
+from ..common import PROGRAMS, Item
+from ..estimates import (
+    LONG_PROGRAM,
+    SHORT_PROGRAM,
+    Footprint,
+    Prices,
+    Step,
+    break_even_tokens,
+    cold_start_cost,
+)
+from ..loop.trace import Run, message_text
 
 CONVERSATION_COLUMNS = (
     "conversation",
@@ -53,11 +61,11 @@ class ToolCall:
 
     @cached_property
     def tokens(self) -> int:
-        return PER_ITEM + count(f"to=functions.{self.name} {self.arguments}")
+        return _item_tokens(f"to=functions.{self.name} {self.arguments}")
 
     @cached_property
     def result_tokens(self) -> int:
-        return PER_ITEM + count(self.result)
+        return _item_tokens(self.result)
 
     @cached_property
     def argument_words(self) -> set[str]:
@@ -76,14 +84,15 @@ class Turn:
     user: str = ""
     text: str = ""
     calls: Sequence[ToolCall] = ()
+    reported: Step | None = None
+    """Its tokens, where a response gave them. They include what no text shows, like reasoning."""
 
     @cached_property
     def step(self) -> Step:
-        return Step(
-            read=PER_ITEM + count(self.user) if self.user else 0,
-            wrote=(PER_ITEM + count(self.text) if self.text else 0) + _written(self.calls),
-            returned=_returned(self.calls),
-        )
+        if self.reported:
+            return self.reported
+        said = _step_of(self.calls).longer_by(_item_tokens(self.text) if self.text else 0)
+        return said._replace(read=_item_tokens(self.user) if self.user else 0)
 
     @property
     def only_reads(self) -> bool:
@@ -94,18 +103,17 @@ class Stretch(NamedTuple):
     """Turns of reads that no user message or write interrupts, or any other turn by itself."""
 
     turns: list[Turn]
-    rounds: list[list[ToolCall]]
-    """The reads, as few rounds as their arguments allow. Empty for any other turn."""
+    reads: list[ToolCall]
 
     @property
-    def reads(self) -> list[ToolCall]:
-        return [call for calls in self.rounds for call in calls]
+    def steps(self) -> list[Step]:
+        return [turn.step for turn in self.turns]
 
-    def remade(self, first: Step, *rest: Step) -> list[Step]:
+    def remade_as(self, first: Step, *rest: Step) -> list[Step]:
         """Add to the new steps whatever the turns read and wrote apart from their calls."""
-        read = sum(turn.step.read for turn in self.turns)
-        said = sum(turn.step.wrote for turn in self.turns) - _written(self.reads)
-        return [first._replace(read=read, wrote=first.wrote + said), *rest]
+        read = sum(step.read for step in self.steps)
+        said = sum(step.wrote for step in self.steps) - _step_of(self.reads).wrote
+        return [first._replace(read=read).longer_by(said), *rest]
 
 
 @dataclass(frozen=True)
@@ -113,70 +121,132 @@ class Transcript:
     instructions: str
     tools: Sequence[Item]
     turns: Sequence[Turn]
+    pauses: Sequence[int] = ()
+    """How many calls its programs made at each pause."""
+
+    @classmethod
+    def of(cls, run: Run, writes: Collection[str] = ()) -> Self:
+        """Return a run's transcript. `writes` names the tools that change something."""
+        shared = list(takewhile(lambda i: i.get("role") in ("system", "developer"), run.opening))
+        instructions = "\n".join([run.options.get("instructions") or "", *map(_text, shared)])
+        user = "\n".join(map(_text, run.opening[len(shared) :]))
+        turns: list[Turn] = []
+        pauses, history = [], _prefix(instructions, run.tools)
+        for exchange in run.exchanges:
+            ran = [call for call in exchange.calls if call.status != "not run"]
+            if in_programs := sum(call.in_program for call in ran):
+                pauses.append(in_programs)
+            if not (usage := exchange.usage).input_tokens:
+                continue
+            calls = [
+                ToolCall(call.name, call.arguments, call.output or "", call.name in writes)
+                for call in ran
+                if not call.in_program
+            ]
+            step = _step_of(calls)._replace(
+                read=usage.input_tokens - history,
+                wrote=usage.output_tokens,
+                program=any(item["type"] == "program" for item in exchange.output),
+            )
+            turns.append(Turn("" if turns else user, calls=calls, reported=step))
+            history += step.read + step.wrote + step.returned
+        return cls(instructions, run.tools, turns, pauses)
 
     @cached_property
     def prefix(self) -> int:
         """The tokens that every conversation of this agent starts with."""
-        tools = [{"type": "function"} | tool for tool in self.tools]
-        return prefix_tokens({"instructions": self.instructions, "tools": tools})
+        return _prefix(self.instructions, self.tools)
 
     @cached_property
     def stretches(self) -> list[Stretch]:
-        groups: list[list[Turn]] = []
+        stretches: list[Stretch] = []
         for turn in self.turns:
-            if groups and groups[-1][-1].only_reads and turn.only_reads and not turn.user:
-                groups[-1].append(turn)
-            else:
-                groups.append([turn])
-
-        stretches, known = [], set(_instruction_words(self.instructions))
-        for turns in groups:
-            known |= _words(turns[0].user)
-            stretches.append(Stretch(turns, _rounds(turns, known) if turns[0].only_reads else []))
-            for turn in turns:
-                known |= _words(turn.text)
-                for call in turn.calls:
-                    known |= call.argument_words | call.result_words
+            if not (turn.only_reads and not turn.user and stretches and stretches[-1].reads):
+                stretches.append(Stretch([], []))
+            stretches[-1].turns.append(turn)
+            stretches[-1].reads.extend(turn.calls if turn.only_reads else ())
         return stretches
 
     def rounds(self) -> list[list[list[ToolCall]]]:
         """For each stretch of reads, the calls that could be made together, round by round."""
-        return [stretch.rounds for stretch in self.stretches if stretch.rounds]
+        return [rounds for _, rounds in self._in_rounds() if rounds]
 
-    def as_logged(self) -> list[Step]:
-        return [turn.step for turn in self.turns]
+    def _in_rounds(self) -> Iterator[tuple[Stretch, list[list[ToolCall]]]]:
+        held = set(_instruction_words(self.instructions))
+        unread: list[Turn] = []
+        for stretch in self.stretches:
+            if len(stretch.turns) == 1:
+                yield stretch, [stretch.reads] if stretch.reads else []
+            else:
+                # Most turns come after the last such stretch, and their words are never needed.
+                for turn in unread:
+                    held |= _words(turn.user) | _words_written(turn)
+                    held.update(*(call.result_words for call in turn.calls))
+                held |= _words(stretch.turns[0].user)
+                unread = []
+                yield stretch, _rounds(stretch.turns, held)
+            unread += stretch.turns
 
-    def in_parallel(self) -> list[Step]:
+    def as_logged(self) -> Footprint:
+        return Footprint(self.prefix, [turn.step for turn in self.turns], self.pauses)
+
+    def in_parallel(self) -> Footprint:
         """The best case for parallel calls: a branch, an early stop or paging cannot be seen."""
-        return [step for stretch in self.stretches for step in _in_rounds(stretch)]
+        steps = []
+        for stretch, rounds in self._in_rounds():
+            saves_turns = 0 < len(rounds) < len(stretch.turns)
+            steps += stretch.remade_as(*map(_step_of, rounds)) if saves_turns else stretch.steps
+        return Footprint(self.prefix, steps, self.pauses)
 
-    def with_programs(self) -> list[Step]:
+    def with_programs(self) -> Footprint:
         """Give each stretch of two or more reads to a program, as yet of no length.
 
-        It prints the values that the model went on to use.
+        The program prints the values that the model went on to use.
         """
         backwards: list[Step] = []
         used_later: set[str] = set()
+        unread: list[Turn] = []
         for stretch in reversed(self.stretches):
-            if len(reads := stretch.reads) > 1:
-                printed = [word for call in reads for word in call.result_words & used_later]
-                returned = PER_ITEM + count(" ".join(sorted(printed))) + _PER_FIELD * len(printed)
-                backwards += stretch.remade(Step(0, 0, returned, program=True))
+            if len(stretch.reads) > 1:
+                used_later.update(*map(_words_written, unread))
+                unread = []
+                values = [word for call in stretch.reads for word in call.result_words & used_later]
+                printed = _item_tokens(" ".join(sorted(values))) + _PER_FIELD * len(values)
+                backwards += stretch.remade_as(Step(0, 0, printed, program=True))
             else:
-                backwards += [turn.step for turn in stretch.turns]
-            for turn in stretch.turns:
-                used_later |= _words(turn.text)
-                used_later.update(*(call.argument_words for call in turn.calls))
-        return backwards[::-1]
+                backwards += stretch.steps
+            unread += stretch.turns
+        preamble = _prefix("", [PROGRAMS]) - _prefix("", [])
+        return Footprint(self.prefix + preamble, backwards[::-1])
 
 
-def _rounds(turns: list[Turn], known: set[str]) -> list[list[ToolCall]]:
-    """A call waits for the result in which a word of its arguments first appears."""
+def _item_tokens(text: str) -> int:
+    from ..simulator.tokens import PER_ITEM, count  # here, so that `import ptclab` stays quick
+
+    return PER_ITEM + count(text)
+
+
+def _prefix(instructions: str, tools: Sequence[Item]) -> int:
+    from ..simulator.tokens import prefix_tokens
+
+    entries = [{"type": "function"} | tool for tool in tools]
+    return prefix_tokens({"instructions": instructions, "tools": entries})
+
+
+def _text(item: Item) -> str:
+    return message_text(item) if "role" in item else json.dumps(item, ensure_ascii=False)
+
+
+def _rounds(turns: list[Turn], held: set[str]) -> list[list[ToolCall]]:
+    """A call waits for the result in which a word of its arguments first appears.
+
+    `held` has the words that the conversation held before these turns.
+    """
     rounds: list[list[ToolCall]] = []
     ready_in: dict[str, int] = {}
     for turn in turns:
         places = [
-            max((ready_in.get(word, 0) for word in call.argument_words - known), default=0)
+            max((ready_in.get(word, 0) for word in call.argument_words - held), default=0)
             for call in turn.calls
         ]
         for call, place in zip(turn.calls, places, strict=True):
@@ -191,18 +261,13 @@ def _rounds(turns: list[Turn], known: set[str]) -> list[list[ToolCall]]:
     return rounds
 
 
-def _in_rounds(stretch: Stretch) -> list[Step]:
-    if len(stretch.rounds) in (0, len(stretch.turns)):  # no turn is saved
-        return [turn.step for turn in stretch.turns]
-    return stretch.remade(*(Step(0, _written(each), _returned(each)) for each in stretch.rounds))
+def _step_of(calls: Sequence[ToolCall]) -> Step:
+    wrote = sum(call.tokens for call in calls)
+    return Step(0, wrote, sum(call.result_tokens for call in calls), len(calls))
 
 
-def _written(calls: Iterable[ToolCall]) -> int:
-    return sum(call.tokens for call in calls)
-
-
-def _returned(calls: Iterable[ToolCall]) -> int:
-    return sum(call.result_tokens for call in calls)
+def _words_written(turn: Turn) -> set[str]:
+    return _words(turn.text).union(*(call.argument_words for call in turn.calls))
 
 
 def _words(text: str) -> set[str]:
@@ -235,34 +300,26 @@ def _values(data: Any) -> Iterator[str]:
 
 def conversation_figures(transcript: Transcript, prices: Prices) -> dict[str, Any]:
     """Return the estimates for one row of `screen`'s frame, with the prefix in the cache."""
-    prefix, prefix_with_programs = transcript.prefix, transcript.prefix + PROGRAMS_PREAMBLE
-    parallel, programs = transcript.in_parallel(), transcript.with_programs()
-    logged = usage_of(transcript.as_logged(), cached_prefix=prefix, prefix=prefix)
-    cost_parallel = prices.cost(usage_of(parallel, cached_prefix=prefix, prefix=prefix))
-    low, high = (
-        prices.cost(
-            usage_of(
-                [step.longer_by(length) if step.program else step for step in programs],
-                cached_prefix=prefix_with_programs,
-                prefix=prefix_with_programs,
-            )
-        )
-        for length in (SHORT_PROGRAM, LONG_PROGRAM)
+    logged, parallel = transcript.as_logged(), transcript.in_parallel()
+    programs = transcript.with_programs()
+    short, long = map(programs.with_longer_programs, (SHORT_PROGRAM, LONG_PROGRAM))
+    cost, cost_parallel, low, high = (
+        prices.cost(footprint.usage(warm=True)) for footprint in (logged, parallel, short, long)
     )
     calls = [call for turn in transcript.turns for call in turn.calls]
     grouped = [call for each in transcript.stretches if len(each.reads) > 1 for call in each.reads]
-    return vars(logged) | {
-        "model_turns": len(transcript.turns),
+    return vars(logged.usage(warm=True)) | {
+        "model_turns": len(logged.steps),
         "tool_calls": len(calls),
-        "cost": prices.cost(logged),
+        "cost": cost,
         "cost_parallel": cost_parallel,
         "cost_programs_low": low,
         "cost_programs_high": high,
-        "break_even_tokens": break_even_tokens(cost_parallel, low, high),
-        "model_turns_parallel": len(parallel),
-        "programs": sum(step.program for step in programs),
-        "cold_start_cost": cold_start_cost(prefix, prices),
-        "cold_start_cost_programs": cold_start_cost(prefix_with_programs, prices),
+        "break_even_tokens": break_even_between(cost_parallel, low, high),
+        "model_turns_parallel": len(parallel.steps),
+        "programs": len(programs.programs),
+        "cold_start_cost": cold_start_cost(logged.prefix, prices),
+        "cold_start_cost_programs": cold_start_cost(programs.prefix, prices),
         "reads": _tally(call for call in calls if not call.writes),
         "writes": _tally(call for call in calls if call.writes),
         "grouped_reads": _tally(grouped),
@@ -271,12 +328,10 @@ def conversation_figures(transcript: Transcript, prices: Prices) -> dict[str, An
     }
 
 
-def break_even_tokens(direct: float, with_short: float, with_long: float) -> float:
+def break_even_between(direct: float, with_short: float, with_long: float) -> float:
     """Return the length at which programs cost what direct calls do. It is NaN with no program."""
-    if with_long == with_short:
-        return nan
-    per_token = (with_long - with_short) / (LONG_PROGRAM - SHORT_PROGRAM)
-    return max(round(SHORT_PROGRAM + (direct - with_short) / per_token), 0)
+    cost_per_token = (with_long - with_short) / (LONG_PROGRAM - SHORT_PROGRAM)
+    return break_even_tokens(SHORT_PROGRAM, direct - with_short, cost_per_token)
 
 
 def _tally(calls: Iterable[ToolCall]) -> str:

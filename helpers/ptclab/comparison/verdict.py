@@ -2,36 +2,63 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from math import sqrt
+from dataclasses import dataclass, field, replace
+from math import isnan, nan, sqrt
 from statistics import variance
 from typing import TYPE_CHECKING, Literal
 
+from ..estimates import break_even_tokens
 from .rows import Ended
-from .summary import Span, Summary, summarise
-from .wording import change, percent
+from .summary import Span, Summary, change, percent, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Choice = Literal["program", "direct", "measure", "none"]
 
 MARGIN = 0.10
 """A saving below this share is too small to trust, or to justify a more complex mode."""
 
 _NO_RUNS = {
     Ended.NO_PLAN: "the scripted model has no plan for this question",
+    Ended.PLAN_FAILED: "its plan is faulty, as the scorecard explains",
+    Ended.WOULD_WRITE: "it reaches a tool that writes and has no example=",
+    Ended.PROMPT_CUT: "the endpoint cut a prompt short, and needs a longer context",
+    Ended.NOT_PLAIN: "the endpoint made parallel calls in plain mode",
     Ended.NO_PROGRAM: "the model wrote no program",
     Ended.CHECK_FAILED: "the task's check raised an error",
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Verdict:
     task: str
-    choice: Literal["program", "direct", "measure", "none"]
+    choice: Choice
     advice: str
+    modes: dict[str, Summary]
     reasons: list[str] = field(default_factory=list)
-    sides: tuple[Summary, Summary] | None = None
-    """The program and its rival, where both were always right."""
+    rival: Summary | None = None
+    """The cheapest direct mode that never went wrong."""
+    sure: bool = True
+    """False where the ends of an estimate's range disagree."""
+
+    @property
+    def program(self) -> Summary:
+        return self.modes["programmatic"]
+
+    @property
+    def chosen(self) -> Summary | None:
+        return self.program if self.choice == "program" else self.rival
+
+    @property
+    def break_even(self) -> float:
+        """The length of program, in tokens, that costs what the rival does. It may be NaN."""
+        if self.rival is None or self.program.problem:
+            return nan
+        runs = self.program.runs
+        saving = self.rival.span("cost").value - runs["cost"].mean()
+        length, per_token = runs["program_tokens"].mean(), runs["cost_per_program_token"].mean()
+        return break_even_tokens(length, saving, per_token)
 
 
 def verdicts(frame: pd.DataFrame) -> list[Verdict]:
@@ -42,23 +69,28 @@ def verdicts(frame: pd.DataFrame) -> list[Verdict]:
 
 
 def _verdict(task: str, modes: dict[str, Summary]) -> Verdict:
-    if reason := _why_no_verdict(modes):
-        return Verdict(task, "none", f"no verdict, because {reason}")
     notes = [_ruled_out(each) for each in modes.values() if each.problem and not each.runs.empty]
+    if reason := _why_no_verdict(modes):
+        return Verdict(task, "none", f"no verdict, because {reason}", modes)
     notes += [note for each in modes.values() for note in each.left_out_notes()]
+    if not all(each.graded for each in modes.values()):
+        notes.append("The task has no check, so its answers were not graded.")
     program = modes["programmatic"]
     direct = [each for each in modes.values() if each is not program and not each.problem]
     if not direct and program.problem:
-        return Verdict(task, "none", "no verdict, because no mode was right every time", notes)
+        advice = "no verdict, because no mode was right every time"
+        return Verdict(task, "none", advice, modes, notes)
     if not direct:
-        return Verdict(task, "program", "use a program, the only mode that was always right", notes)
+        return Verdict(task, "program", "use a program, the only mode that worked", modes, notes)
 
-    rival = min(direct, key=lambda each: (each.span("cost").value, each.span("seconds").value))
+    # On a tie parallel calling wins, since it is the service's default.
+    rival = min(direct, key=lambda each: (each.span("cost").value, each.mode != "parallel"))
     if program.problem:
-        return Verdict(task, "direct", f"use {rival.mode} calling", notes)
+        return Verdict(task, "direct", f"use {rival.mode} calling", modes, notes, rival)
     if not (rival.span("cost").low > 0 and rival.span("seconds").low > 0):
-        return Verdict(task, "none", "no verdict, because a run's cost or time is zero", notes)
-    return _weigh(program, rival, notes)
+        advice = "no verdict, because a run's cost or time is zero"
+        return Verdict(task, "none", advice, modes, notes)
+    return _weigh(modes, rival, notes)
 
 
 def _why_no_verdict(modes: dict[str, Summary]) -> str | None:
@@ -69,6 +101,8 @@ def _why_no_verdict(modes: dict[str, Summary]) -> str | None:
         if modes[mode].runs.empty:
             ended = Ended(modes[mode].problem)
             return _NO_RUNS.get(ended, f"no {mode} run reached its end ({ended})")
+    if any(not (each.runs.empty or each.problem or each.has_usage) for each in modes.values()):
+        return "the endpoint reported no usage"
     sources = {source for each in modes.values() for source in each.runs["figures"]}
     if len(sources - {"none"}) > 1:
         return "its rows mix figures from different sources"
@@ -81,23 +115,19 @@ def _why_no_verdict(modes: dict[str, Summary]) -> str | None:
 def _ruled_out(summary: Summary) -> str:
     name, runs = f"{summary.mode.capitalize()} calling", summary.runs
     if summary.problem != Ended.TOO_LARGE:
-        right = runs["correct"].sum()
-        return f"{name} is ruled out ({summary.problem}): {right} of {len(runs)} right."
+        count = "" if summary.estimated else f": {(~runs['wrong']).sum()} of {len(runs)} right"
+        return f"{name} is ruled out ({summary.problem}){count}."
     if summary.estimated:
         window = runs["context_window"].iloc[0]
         return f"{name} does not fit a context window of {window:,} tokens."
     return f"{name} does not fit the model's context window."
 
 
-def _weigh(program: Summary, rival: Summary, notes: list[str]) -> Verdict:
+def _weigh(modes: dict[str, Summary], rival: Summary, notes: list[str]) -> Verdict:
+    program = modes["programmatic"]
     cost = program.span("cost").change_from(rival.span("cost"))
     time = program.span("seconds").change_from(rival.span("seconds"))
     estimated = program.estimated
-    reasons = [
-        f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}.",
-        f"It takes {_in_words(time, ' time', estimated)}.",
-        *notes,
-    ]
     if estimated:
         best, worst, may_be_slower = cost.low, cost.high, time.high > MARGIN
     else:
@@ -105,17 +135,31 @@ def _weigh(program: Summary, rival: Summary, notes: list[str]) -> Verdict:
         doubt = max(2 * _standard_error(program, rival) - MARGIN, 0)
         best, worst, may_be_slower = cost.value - doubt, cost.value + doubt, time.value > MARGIN
         if min(len(program.runs), len(rival.runs)) == 1:
-            reasons.append("One run shows no spread. Compare again with more repeats.")
+            notes = ["One run shows no spread. Compare again with more repeats.", *notes]
 
-    sides = (program, rival)
-    if worst <= -MARGIN:
+    sure = worst <= -MARGIN or best > -MARGIN
+    use = "use" if sure else "probably use"
+    choice: Choice
+    if not (sure or estimated):
+        choice, advice = "measure", "measure it again, with more repeats"
+    elif cost.value <= -MARGIN:
         proviso = ", if you can accept a longer wait" if may_be_slower else ""
-        return Verdict(program.task, "program", f"use a program{proviso}", reasons, sides)
-    if best > -MARGIN:
+        choice, advice = "program", f"{use} a program{proviso}"
+    else:
         proviso = ", unless time matters most" if time.high < -MARGIN else ""
-        return Verdict(program.task, "direct", f"use {rival.mode} calling{proviso}", reasons, sides)
-    how = "on your deployment" if estimated else "again, with more repeats"
-    return Verdict(program.task, "measure", f"measure it {how}", reasons, sides)
+        choice, advice = "direct", f"{use} {rival.mode} calling{proviso}"
+
+    verdict = Verdict(program.task, choice, advice, modes, rival=rival, sure=sure)
+    reasons = [f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}."]
+    if not isnan(verdict.break_even):
+        length = program.runs["program_tokens"].mean()
+        whose = "the plan has" if estimated else "the model wrote"
+        even = f"It breaks even at {verdict.break_even:,.0f} tokens; {whose} {length:,.0f}."
+        reasons.append(even if verdict.break_even else "No program is short enough to break even.")
+    # The middle of a range of seconds did not predict the live runs' times.
+    wait = change(time.low, time.high, percent) + " time"
+    reasons.append(f"It takes {wait if estimated else _in_words(time, ' time', estimated)}.")
+    return replace(verdict, reasons=reasons + notes)
 
 
 def _standard_error(program: Summary, rival: Summary) -> float:
@@ -127,7 +171,9 @@ def _standard_error(program: Summary, rival: Summary) -> float:
 
 def _in_words(span: Span, noun: str, estimated: bool) -> str:
     whole_range = change(span.low, span.high, percent)
-    mean = change(span.value, span.value, percent)
-    if estimated or whole_range == mean:
-        return whole_range + noun
-    return f"{mean}{noun} on average ({whole_range} across the repeats)"
+    middle = change(span.value, span.value, percent)
+    if whole_range == middle:
+        return middle + noun
+    if estimated:
+        return f"about {middle}{noun} ({whole_range})"
+    return f"{middle}{noun} on average ({whole_range} across the repeats)"

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from openai import OpenAI
 
+from ..comparison.transcript import Transcript
 from ..estimates import (
     CONTEXT_WINDOW,
     DEFAULT_TIMING,
@@ -69,7 +70,7 @@ def break_even(
             # Plain calling waits for every call anyway, so its runs serve every depth.
             rounds = 1 if mode == "plain" else min(depth, calls)
             took = footprint(mode, calls, result_tokens, rounds)
-            fits = took.longest_prompt <= CONTEXT_WINDOW
+            fits = max(took.prompts()) <= CONTEXT_WINDOW
             figures = estimate(took, prices, timing) if fits else {}
             rows.append({"mode": mode, "calls": calls, **figures})
     ranges = ["cost_low", "cost_high", "seconds_low", "seconds_high"]
@@ -84,7 +85,7 @@ def footprint(mode: Mode, calls: int, result_tokens: int, rounds: int) -> Footpr
     done = run(*_simulator(), question, [_tool(result_tokens, rounds)], mode=mode, **budgets)
     if done.answer != f"The total is {sum(range(calls + 1))}.":
         raise RuntimeError(f"The workload went wrong in {mode} mode: {done.answer}")
-    return Footprint.of(done)
+    return Transcript.of(done).as_logged()
 
 
 @lru_cache

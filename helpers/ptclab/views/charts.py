@@ -1,5 +1,6 @@
 """Tables and charts of a comparison, each labelled with where its figures come from."""
 
+from collections.abc import Sequence
 from html import escape
 from typing import Literal
 
@@ -9,8 +10,19 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullLocator
 
-from ..comparison.summary import Measure, Summary, basis, summarise
-from ..comparison.wording import amount, figure
+from ..comparison.advice import advise, cost_in_words, saving_by_tool
+from ..comparison.summary import (
+    Measure,
+    Span,
+    Summary,
+    Unit,
+    amount,
+    basis,
+    between,
+    figure,
+    is_from_logs,
+    summarise,
+)
 from ..loop.text import clip, verbatim
 from .picture import INK, MODE_COLOURS, MUTED, Picture
 from .widgets import Shown
@@ -26,21 +38,26 @@ COUNTS = {
     "output_tokens": "tokens out",
     "bytes_read": "bytes read",
 }
-_RANGE_OPACITY = 0.3
+_CELLS_ON_ONE_LINE = "<style>.scorecard td { white-space: nowrap; }</style>"
 
 
 def cells(summary: Summary) -> dict[str, str]:
     """Write one mode's grade and mean figures, by heading. Runs that were left out give none."""
-    runs = summary.runs
-    if runs.empty:
-        return {"right": summary.problem} | dict.fromkeys(
-            [*COUNTS.values(), "seconds", "cents"], "–"
-        )
-    row = {"right": f"{runs['correct'].sum()}/{len(runs)}"}
-    row |= {heading: f"{runs[column].mean():,.0f}" for column, heading in COUNTS.items()}
-    row["seconds"] = amount(summary.span("seconds"), "{:,.1f}".format, summary.estimated)
-    row["cents"] = amount(summary.span("cost") * 100, figure, summary.estimated)
+    row = {"grade": summary.grade} | dict.fromkeys([*COUNTS.values(), "seconds", "cents"], "–")
+    if summary.runs.empty:
+        return row
+    for column, heading in COUNTS.items():
+        if summary.has_usage or not column.endswith("_tokens"):
+            row[heading] = f"{summary.runs[column].mean():,.0f}"
+    row["seconds"] = _in_a_cell(summary, summary.span("seconds"), "{:,.1f}".format)
+    cents = summary.span("cost") * 100
+    row["cents"] = _in_a_cell(summary, cents, figure) if summary.has_usage else "no usage"
     return row
+
+
+def _in_a_cell(summary: Summary, span: Span, unit: Unit) -> str:
+    """An estimate's range starts at the plan as written, which is what the counts describe."""
+    return between(span.low, span.high, unit) if summary.estimated else amount(span, unit)
 
 
 def scorecard(frame: pd.DataFrame) -> Shown:
@@ -52,30 +69,33 @@ def scorecard(frame: pd.DataFrame) -> Shown:
     failed = frame[frame["error"].fillna("") != ""].drop_duplicates(["task", "mode", "error"])
     notes += [f"{r.task}, {r.mode}: {clip(str(r.error), 400)}" for r in failed.itertuples()]
     source = " ".join(basis(frame))
-    html = table.to_html(border=0) + f"<p>{escape(source)}</p>" + "".join(map(verbatim, notes))
+    html = _CELLS_ON_ONE_LINE + table.to_html(border=0, classes="scorecard")
+    html += f"<p>{escape(source)}</p>" + "".join(map(verbatim, notes))
     return Shown(html, "\n".join([table.to_string(), source, *notes]))
 
 
 def bars(frame: pd.DataFrame) -> Picture:
     """Draw cost and seconds for each task and mode. A mode that was ever wrong gets no bar.
 
-    An estimate is solid up to the plan as written, and pale over the rest of its range.
-    A measurement is solid up to the mean, and a line shows the spread of the repeats.
+    A bar ends at the best estimate or the mean, and its line spans the range or the repeats.
+    For `screen`'s frame, draw the cost of each choice, and the tools that hold the gain.
     """
+    if is_from_logs(frame):
+        return _bars_of_logs(frame)
     summaries = summarise(frame)
     tasks = list(dict.fromkeys(each.task for each in summaries))
     modes = list(dict.fromkeys(each.mode for each in summaries))
     step = 1 / (len(modes) + 1)
     drawing, panels = _panels(1.9 + 0.25 * len(tasks) / step, frame)
-    for axes, measure in zip(panels, MEASURES, strict=True):
+    for axes, (measure, (_, scale)) in zip(panels, MEASURES.items(), strict=True):
         for each in summaries:
             offset = modes.index(each.mode) - (len(modes) - 1) / 2
-            _bar(axes, each, measure, tasks.index(each.task) + offset * step, 0.9 * step)
-        names = [clip(task, 24) if axes is panels[0] else "" for task in tasks]
-        axes.set_yticks(range(len(tasks)), names, size=12, parse_math=False)
-        axes.set_ylim(len(tasks) - 0.5, -0.5)
-        axes.set_xlim(0, axes.get_xlim()[1] * 1.35)  # room for the longest bar's label
-        axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+            place, span = tasks.index(each.task) + offset * step, each.span(measure) * scale
+            if each.problem or pd.isna(span.value):
+                _label(axes, f"{each.mode}: {each.problem or 'no usage'}", 0, place)
+            else:
+                _bar(axes, span, amount(span, figure), each.mode, place, 0.9 * step)
+        _name_the_rows(axes, tasks if axes is panels[0] else [""] * len(tasks))
     keys = [Patch(color=MODE_COLOURS[mode], label=mode) for mode in modes]
     drawing.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=12)
     return Picture.of(
@@ -83,18 +103,37 @@ def bars(frame: pd.DataFrame) -> Picture:
     )
 
 
-def _bar(axes: Axes, summary: Summary, measure: Measure, place: float, height: float) -> None:
-    label, end = f"{summary.mode}: {summary.problem}", 0.0
-    if not summary.problem:
-        span, colour = summary.span(measure) * MEASURES[measure][1], MODE_COLOURS[summary.mode]
-        axes.barh(place, span.value, height, color=colour)
-        if summary.estimated:
-            rest = span.high - span.value
-            axes.barh(place, rest, height, left=span.value, color=colour, alpha=_RANGE_OPACITY)
-        else:
-            axes.plot([span.low, span.high], [place, place], color=INK, marker="|")
-        label, end = amount(span, figure, summary.estimated), span.high
-    axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center")
+def _bars_of_logs(frame: pd.DataFrame) -> Picture:
+    options, by_tool = advise(frame).options, list(saving_by_tool(frame).items())[:6]
+    titles = "Dollars for these conversations", "The most to be saved, by tool"
+    drawing, (costs, savings) = _panels(3.4, frame, titles=titles)
+    for place, option in enumerate(options):
+        _bar(costs, option.cost, cost_in_words(option.cost), option.mode, place)
+    for place, (_, saved) in enumerate(by_tool):
+        _bar(savings, Span(saved, saved, saved), f"${figure(saved)}", "programmatic", place)
+    _name_the_rows(costs, [option.label.replace(" for ", " for\n") for option in options], 40)
+    _name_the_rows(savings, [name for name, _ in by_tool])
+    return Picture.of(drawing, f"Bars of cost, and of the saving by tool. {basis(frame)[0]}")
+
+
+def _bar(axes: Axes, span: Span, label: str, mode: str, place: float, height: float = 0.7) -> None:
+    axes.barh(place, span.value, height, color=MODE_COLOURS[mode])
+    if span.low < span.high:
+        rest = span.high - span.value
+        axes.barh(place, rest, height, left=span.value, color=MODE_COLOURS[mode], alpha=0.3)
+        axes.plot([span.low, span.high], [place, place], color=INK, marker="|")
+    _label(axes, label, span.high, place)
+
+
+def _label(axes: Axes, label: str, x: float, y: float) -> None:
+    axes.annotate(label, (x, y), (4, 0), textcoords="offset points", va="center", parse_math=False)
+
+
+def _name_the_rows(axes: Axes, names: list[str], longest: int = 28) -> None:
+    axes.set_yticks(range(len(names)), [clip(n, longest) for n in names], size=12, parse_math=False)
+    axes.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    axes.set_xlim(0, axes.get_xlim()[1] * 1.5)  # room for the longest bar's label
+    axes.xaxis.set_major_formatter(FuncFormatter(_tick))
 
 
 def curves(frame: pd.DataFrame, marked: int | None = None) -> Picture:
@@ -131,14 +170,19 @@ def _tick(value: float, _position: int) -> str:
 
 
 def _panels(
-    height: float, frame: pd.DataFrame, layout: Literal["constrained"] | None = "constrained"
+    height: float,
+    frame: pd.DataFrame,
+    titles: Sequence[str] = (),
+    layout: Literal["constrained"] | None = "constrained",
 ) -> tuple[Figure, list[Axes]]:
     drawing = Figure(figsize=(11, height), layout=layout)
     drawing.supxlabel("\n".join(basis(frame)), size=11, color=MUTED)
     panels = list(drawing.subplots(1, 2))
-    kind = "Estimated" if (frame["figures"] == "estimated").any() else "Measured"
-    for axes, (unit, _) in zip(panels, MEASURES.values(), strict=True):
-        axes.set_title(f"{kind} {unit} per run", size=13, weight="bold", loc="left")
+    if not titles:
+        kind = "Estimated" if (frame["figures"] == "estimated").any() else "Measured"
+        titles = [f"{kind} {unit} per run" for unit, _ in MEASURES.values()]
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title, size=13, weight="bold", loc="left")
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=11)
     return drawing, panels

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 from ipywidgets import Box, FloatSlider, Image, IntSlider, Layout, SelectionSlider
 
-from ..comparison.wording import between, figure, seconds
+from ..comparison.summary import between, figure, seconds
 from ..estimates import EXAMPLE_PRICES, Prices, Timing
 from .charts import curves
 from .widgets import Panel, html_area
@@ -54,7 +54,8 @@ def _choice(label: str, options: Sequence[float], value: float) -> SelectionSlid
 
 
 def _price(label: str, value: float, most: float) -> FloatSlider:
-    return FloatSlider(value, max=max(most, 2 * value), step=0.01, description=label, **_LOOK)
+    limits = {"max": max(most, 2 * value), "step": 0.005, "readout_format": ".3f"}
+    return FloatSlider(value, description=label, **limits, **_LOOK)
 
 
 def _moved(start: Prices, input: float, cached: float, output: float) -> Prices:

@@ -3,12 +3,13 @@
 import io
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
+from matplotlib import font_manager
 from matplotlib.figure import Figure
-
-from .fonts import make_legible
+from matplotlib.text import Text
 
 INK, MUTED = "#1b1f24", "#57606a"
 MODE_COLOURS = {"plain": "#999999", "parallel": "#0072b2", "programmatic": "#d55e00"}
@@ -37,3 +38,42 @@ class Picture:
 
     def _repr_png_(self) -> tuple[bytes, dict[str, str]]:
         return self.png, {"alt": self.description}
+
+
+def make_legible(figure: Figure) -> None:
+    """Matplotlib's own font has no Japanese, Thai or Hindi, so borrow the system's fonts for those.
+
+    A character that no font has is drawn as its escape.
+    """
+    for text in figure.findobj(Text):
+        if text.get_text().isascii():
+            continue
+        own = _characters(font_manager.findfont(text.get_fontproperties()))
+        families = list(text.get_fontfamily())
+        for character in dict.fromkeys(text.get_text()):
+            if character == "\n" or ord(character) in own:
+                continue
+            if family := _family_with(character):
+                families.append(family)
+            else:
+                text.set_text(text.get_text().replace(character, ascii(character)[1:-1]))
+        text.set_fontfamily(list(dict.fromkeys(families)))
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    regular = [
+        font
+        for font in font_manager.fontManager.ttflist
+        # The "last resort" font has every character, each drawn as a box.
+        if (font.style, font.weight) == ("normal", 400) and "Last Resort" not in font.name
+    ]
+    for font in sorted(regular, key=lambda font: ("Sans" not in font.name, font.name)):
+        if ord(character) in _characters(font.fname):
+            return font.name
+    return None
+
+
+@cache
+def _characters(font_file: str) -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_file).get_charmap())
