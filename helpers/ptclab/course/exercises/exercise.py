@@ -118,8 +118,6 @@ class Exercise:
 
     @cached_property
     def wrong_answers(self) -> list[Mistake]:
-        if not isinstance(self.mistakes, str):
-            return self.mistakes
         hints_and_edits = re.findall(r"(?s)(.+?)\n((?:[^\n]*==>[^\n]*\n)+)", self.mistakes + "\n")
         return [
             Mistake(" ".join(hint.split()), self._edited(edits.splitlines()))

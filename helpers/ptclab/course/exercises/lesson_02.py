@@ -8,21 +8,22 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from ...loop.trace import Item
-from ...tools.record import AnyTool
+from ...common import PROGRAMS, Item
+from ...tools.record import Tool
 from ...tools.tool import tool
 from ..shop import SHOP
-from .exercise import Case, Exercise, Facts, Mistake, Words
+from .exercise import Case, Exercise, Facts, Words
 from .observers import call_as_tool, sent_to_simulator
 
+EXERCISES: dict[str, Exercise] = {}
 LEFT_OUT = Words("left out")
 NOTES = ("description", "title", "examples", "$schema", "$comment")
 
 
-def strings(*names: str, called: str = "string") -> Item:
+def strings(*names: str) -> Item:
     return {
         "type": "object",
-        "properties": {name: {"type": called} for name in names},
+        "properties": {name: {"type": "string"} for name in names},
         "required": list(names),
         "additionalProperties": False,
     }
@@ -32,7 +33,7 @@ def shipment_definition() -> Item:
     return {
         "type": "function",
         "name": "get_shipment",
-        "description": "Return the carrier of an order and the city where it was last seen.",
+        "description": "Return where an order is.",
         "strict": True,
         "parameters": strings("order_id"),
         "output_schema": strings("order_id", "carrier", "city"),
@@ -40,23 +41,11 @@ def shipment_definition() -> Item:
     }
 
 
-def without(key: str) -> Callable[[], Item]:
-    return lambda: {name: value for name, value in shipment_definition().items() if name != key}
-
-
-def with_python_types() -> Item:
-    return shipment_definition() | {
-        "parameters": strings("order_id", called="str"),
-        "output_schema": strings("order_id", "carrier", "city", called="str"),
-    }
-
-
-def observe_definition(attempt: Callable[[], object]) -> Facts:
-    entry = attempt()
+def observe_definition(answer: Callable[[], object]) -> Facts:
+    entry = answer()
     if not isinstance(entry, dict):
         return {"result": entry}
-    tools = [entry, {"type": "programmatic_tool_calling"}]
-    facts: Facts = {"result": sent_to_simulator(input="Hello", tools=tools)}
+    facts: Facts = {"result": sent_to_simulator(input="Hello", tools=[entry, PROGRAMS])}
     entry = json.loads(json.dumps(entry, default=str))  # as it is sent, with tuples as lists
     for key in ("type", "name", "strict", "allowed_callers"):
         facts[f"`{key}`"] = LEFT_OUT if entry.get(key) is None else entry[key]
@@ -91,9 +80,29 @@ def essentials(schema: Any) -> object:
     return kept
 
 
-def checked_sku(arguments: str, extra_keys: bool = False, kind: type = str) -> object:
+EXERCISES["2.1"] = Exercise(
+    shipment_definition,
+    lambda dice: [{}],
+    observe=observe_definition,
+    helpers=[strings],
+    mistakes="""
+    Without `allowed_callers`, only the model itself may call the tool.
+        "allowed_callers": ["programmatic"], ==>
+    A program is written before any result exists, so it needs an `output_schema`.
+        "output_schema": strings("order_id", "carrier", "city"), ==>
+    Add a `description`: the model chooses tools by it.
+        "description": "Return where an order is.", ==>
+    Say "strict": True. Without it the service tries to be strict, but does not promise to be.
+        "strict": True, ==>
+    JSON Schema calls this type "string", not "str".
+        "string" ==> "str"
+    """,
+)
+
+
+def checked_sku(arguments: str) -> str:
     match json.loads(arguments):
-        case {"sku": sku, **others} if isinstance(sku, kind) and (extra_keys or not others):
+        case {"sku": str(sku), **others} if not others:
             return sku
     raise ValueError("Expected an object with just a sku, which is a string.")
 
@@ -109,25 +118,35 @@ def argument_texts(dice: Random) -> Iterator[Case]:
     return ({"arguments": text} for text in texts)
 
 
+EXERCISES["2.2"] = Exercise(
+    checked_sku,
+    argument_texts,
+    raises=(ValueError,),
+    mistakes="""
+    You accept keys other than `sku`.
+        if not others ==>
+    You accept a `sku` that is not a string.
+        str(sku) ==> sku
+    You turn a `sku` that is not a string into one. Refuse it instead.
+        str(sku) ==> sku
+        return sku ==> return str(sku)
+    You read `sku` without checking what the JSON holds.
+        {"sku": str(sku), **others} if not others ==> parsed
+        return sku ==> return parsed["sku"]
+    """,
+)
+
+
 @dataclass
 class Quote:
     sku: str
     total: int
 
 
-def quote(sku: str, quantity: int) -> Quote:
+@tool
+def get_quote(sku: str, quantity: Annotated[int, Field(ge=1, le=100)]) -> Quote:
+    """Return the price in dollars of some units of a SKU."""
     return Quote(sku, quantity * SHOP.products[sku]["price"])
-
-
-def quote_tool(least: int | None, most: int | None, inside: bool = False) -> AnyTool:
-    @tool
-    def get_quote(sku: str, quantity: Annotated[int, Field(ge=least, le=most)]) -> Quote:
-        """Return the price in dollars of some units of a SKU."""
-        if inside and not 1 <= quantity <= 100:
-            raise ValueError("The quantity must be from 1 to 100.")
-        return quote(sku, quantity)
-
-    return get_quote
 
 
 def quantities(dice: Random) -> Iterator[Case]:
@@ -135,66 +154,31 @@ def quantities(dice: Random) -> Iterator[Case]:
         yield {"sku": f"sku_{dice.randint(101, 130)}", "quantity": quantity}
 
 
-EXERCISES = {
-    "2.1": Exercise(
-        shipment_definition,
-        lambda dice: [{}],
-        observe=observe_definition,
-        mistakes=[
-            Mistake(
-                "Without `allowed_callers`, only the model itself may call the tool.",
-                without("allowed_callers"),
-            ),
-            Mistake(
-                "A program is written before any result exists, so it needs an `output_schema`.",
-                without("output_schema"),
-            ),
-            Mistake("Add a `description`: the model chooses tools by it.", without("description")),
-            Mistake('A definition is strict only if it says "strict": True.', without("strict")),
-            Mistake('JSON Schema calls this type "string", not "str".', with_python_types),
-        ],
-    ),
-    "2.2": Exercise(
-        checked_sku,
-        argument_texts,
-        raises=(ValueError,),
-        mistakes=[
-            Mistake(
-                "You accept keys other than `sku`.",
-                lambda arguments: checked_sku(arguments, extra_keys=True),
-            ),
-            Mistake(
-                "You accept a `sku` that is not a string.",
-                lambda arguments: checked_sku(arguments, kind=object),
-            ),
-            Mistake(
-                "You turn a `sku` that is not a string into one. Refuse it instead.",
-                lambda arguments: str(checked_sku(arguments, kind=object)),
-            ),
-            Mistake(
-                "You read `sku` without checking what the JSON holds.",
-                lambda arguments: json.loads(arguments)["sku"],
-            ),
-        ],
-    ),
-    "2.3": Exercise(
-        quote_tool(1, 100),
-        quantities,
-        observe=lambda attempt, **case: {"result": call_as_tool(attempt, **case)},
-        raises=(ValueError,),
-        mistakes=[
-            Mistake("Decorate the function with @tool.", quote),
-            Mistake(
-                "The quantity has no bounds. Put them in its annotation.", quote_tool(None, None)
-            ),
-            Mistake("The quantity has no upper bound.", quote_tool(1, None)),
-            Mistake("The quantity has no lower bound.", quote_tool(None, 100)),
-            Mistake("100 is allowed: `le` means at most, and `lt` less than.", quote_tool(1, 99)),
-            Mistake(
-                "You check the quantity inside the function. Put the bounds in its annotation, so "
-                "that they are checked before the function runs and the model can read them.",
-                quote_tool(None, None, inside=True),
-            ),
-        ],
-    ),
-}
+def observe_quote(answer: object, **case: object) -> Facts:
+    if not isinstance(answer, Tool):
+        return {"result": Words("a plain function, which is not a tool")}
+    return {"result": call_as_tool(answer, **case)}
+
+
+EXERCISES["2.3"] = Exercise(
+    get_quote,
+    quantities,
+    observe=observe_quote,
+    raises=(ValueError,),
+    mistakes="""
+    Decorate the function with @tool.
+        @tool ==>
+    The quantity has no bounds. Put them in its annotation.
+        ge=1, le=100 ==>
+    The quantity has no upper bound.
+        , le=100 ==>
+    The quantity has no lower bound.
+        ge=1, ==>
+    You refuse a quantity of 100, which is allowed. In a `Field`, `le` means at most.
+        le=100 ==> lt=100
+    A quantity out of bounds is refused only once the function is running. Put the bounds in its
+    annotation, so that they are checked first and the model can read them.
+        ge=1, le=100 ==>
+        return Quote ==> range(1, 101).index(quantity); return Quote
+    """,
+)

@@ -3,53 +3,70 @@
 import copy
 import json
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import wraps
 from random import Random
 from typing import Any
 
 from openai import OpenAI
 
+from ...common import Item
 from ...loop.run import run
-from ...loop.trace import Item, Run, message_text
+from ...loop.trace import Run, message_text
 from ...simulator import Plan
 from ...tools.record import AnyTool, Mode
 from ...tools.tool import tool
 from ...tools.toolset import definitions
 from ..offline import scripted
-from ..tools import get_demand, get_inventory
-from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, listed, result_of
+from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
 from .observers import (
     ACCEPTED,
     RecordingSimulator,
+    as_sent_back,
     brief,
     is_list_of_dicts,
-    parsed,
+    json_text,
+    only,
     post,
     sent_to_simulator,
 )
 
 Results = dict[str, object]
-Functions = Mapping[str, Callable[..., object]]
-NextInput = Callable[[list[Item], list[Item], Results], list[Item]]
+Functions = Mapping[str, Callable[..., Any]]
 
+EXERCISES: dict[str, Exercise] = {}
 QUESTION = "What does my basket come to?"
 CHATTY = ("commentary", "late_answer")
 
 
-# The lesson's own functions have other names, so an answer that uses those cannot pass.
-@tool
+# The lessons' own functions have other names, so an answer that uses those cannot pass.
 def get_price(sku: str) -> dict[str, Any]:
     """Return the price of a SKU."""
-    return {"dollars": sum(map(ord, sku)) % 50, "on_offer": False}
+    return {"dollars": sum(map(ord, str(sku))) % 50, "on_offer": False}
 
 
-@tool
 def get_postage(sku: str, city: str) -> dict[str, Any]:
     """Return the price of sending a SKU to a city."""
-    return {"dollars": len(sku) + 2 * len(city), "note": None}
+    return {"dollars": sum(map(ord, str(sku))) % 20 + len(city), "note": None}
 
 
-TOOLS: list[AnyTool] = [get_price, get_postage]
+FUNCTIONS: Functions = {"get_price": get_price, "get_postage": get_postage}
+TOOLS: list[AnyTool] = [tool(get_price), tool(get_postage)]
+
+
+def watched(on_call: Callable[[Words], object]) -> Functions:
+    """Return the functions, each of which first tells `on_call` of the call."""
+
+    def watch(name: str, function: Callable[..., object]) -> Callable[..., object]:
+        @wraps(function)
+        def call(*values: object, **named: object) -> object:
+            result = function(*values, **named)
+            arguments = sorted(map(repr, (*values, *named.values())), reverse=True)
+            on_call(Words(f"{name}({', '.join(arguments)})"))
+            return result
+
+        return call
+
+    return {name: watch(name, function) for name, function in FUNCTIONS.items()}
 
 
 def basket(rounds: list[int]) -> Plan:
@@ -62,7 +79,7 @@ def basket(rounds: list[int]) -> Plan:
         : tools.get_price({{ sku: `sku_${{total + made}}` }}));
       for (const result of await Promise.all(calls)) total += result.dollars;
     }}
-    text(`It comes to ${{total}} dollars.`);
+    text(`${{total}} dollars`);
     """
     return Plan(QUESTION, program)
 
@@ -71,68 +88,48 @@ def basket_run(rounds: list[int], mode: Mode, habits: tuple[str, ...] = ()) -> R
     return run(*scripted([basket(rounds)], habits=habits), QUESTION, TOOLS, mode=mode, threads=0)
 
 
-def only(kind: str, items: list[Item]) -> list[Item]:
-    return [item for item in items if item["type"] == kind]
+def run_call(call: Item, functions: Functions) -> Any:
+    return functions[call["name"]](**json.loads(call["arguments"]))
 
 
-def reply(call: Item, result: object) -> Item:
-    output = {"type": "function_call_output", "call_id": call["call_id"]}
-    output["output"] = json.dumps(result)
-    return output | {"caller": call["caller"]} if "caller" in call else output
+def reply_to(call: Item, result: object) -> Item:
+    reply = {"type": "function_call_output", "call_id": call["call_id"]}
+    reply["output"] = json.dumps(result)
+    return reply | {"caller": call["caller"]} if "caller" in call else reply
 
 
-def next_input(
-    history: list[Item],
-    items: list[Item],
-    results: Results,
-    reply: Callable[[Item, object], Item] = reply,
-    dropped: tuple[str, ...] = (),
-) -> list[Item]:
-    replies = [reply(call, results[call["call_id"]]) for call in only("function_call", items)]
-    return history + [item for item in items if item["type"] not in dropped] + replies
+def next_input(history: list[Item], items: list[Item], results: Results) -> list[Item]:
+    replies = [reply_to(call, results[call["call_id"]]) for call in only("function_call", items)]
+    return history + items + replies
 
 
-def replying_without(key: str) -> NextInput:
-    def partial_reply(call: Item, result: object) -> Item:
-        return {name: value for name, value in reply(call, result).items() if name != key}
-
-    return partial(next_input, reply=partial_reply)
-
-
-def replying_with(change: Callable[[Item, object], Item]) -> NextInput:
-    return partial(
-        next_input, reply=lambda call, result: reply(call, result) | change(call, result)
-    )
-
-
-WRONG_INPUTS: list[tuple[str, NextInput]] = [
-    ("Copy `caller` from each call onto its output.", replying_without("caller")),
-    ('Each output needs "type": "function_call_output".', replying_without("type")),
-    (
-        "An `output` must be JSON text, not the value itself: use json.dumps.",
-        replying_with(lambda call, result: {"output": result}),
-    ),
-    (
-        "`str` writes a value as Python does, which is not JSON: use json.dumps.",
-        replying_with(lambda call, result: {"output": str(result)}),
-    ),
-    (
-        "A direct call has no `caller`. Copy it only where there is one.",
-        replying_with(lambda call, result: {"caller": call["caller"]}),
-    ),
-    (
-        "You copy the whole call into its output, which has no `name` or `arguments`.",
-        partial(next_input, reply=lambda call, result: call | reply(call, result)),
-    ),
-    (
-        "Of the response's items you keep only the calls. Every item goes back, in order.",
-        partial(next_input, dropped=("reasoning", "program", "program_output", "message")),
-    ),
-    (
-        "You leave out the response's items. They go back too, before your outputs.",
-        lambda history, items, results: history + next_input([], items, results)[len(items) :],
-    ),
-]
+WRONG_ARGUMENTS = """
+    You give the function `arguments` as they came, which is as JSON text. Parse the text, and
+    pass its keys by name with **.
+        **json.loads(call["arguments"]) ==> call["arguments"]
+"""
+WRONG_REPLIES = """
+    Copy `caller` from each call onto its output, or the result does not reach the program.
+        if "caller" in call ==> if False
+    Each output needs "type": "function_call_output".
+        "type": "function_call_output", ==>
+    An `output` must be JSON text, not the value itself: use json.dumps.
+        json.dumps(result) ==> result
+    Your `output` is the value as Python writes it, which is not JSON: use json.dumps.
+        json.dumps(result) ==> str(result)
+    A direct call has no `caller`. Copy it only where there is one.
+        if "caller" in call ==> if True
+    You copy the whole call into its output, which has no `name` or `arguments`.
+        reply = { ==> reply = call | {
+"""
+WRONG_HISTORIES = """
+    Of the response's items you keep only the calls. Every item goes back, in order.
+        + items + ==> + only("function_call", items) +
+    You leave out the response's items. They go back too, before your outputs.
+        + items + ==> +
+    You leave the model's commentary out of the history. Every item goes back, in order.
+        + items + ==> + [item for item in items if item["type"] != "message"] +
+"""
 
 
 def steps_of_runs(dice: Random) -> Iterator[Case]:
@@ -148,7 +145,12 @@ def steps_of_runs(dice: Random) -> Iterator[Case]:
             history = history + exchange.sent
             yield step(history, exchange.output, done.tools)
             history = history + exchange.output
-    yield step_with_both_callers(runs[0], runs[1])
+    # A response in which a direct call follows a program's call.
+    start = runs[0].exchanges[0]
+    direct = only("function_call", runs[1].items)[0] | {"id": "fc_0", "call_id": "call_direct"}
+    both = {"allowed_callers": ["direct", "programmatic"]}
+    tools = [entry | both if "name" in entry else entry for entry in runs[0].tools]
+    yield step(start.sent, [*start.output, direct], tools)
 
 
 def step(history: list[Item], items: list[Item], tools: list[Item]) -> Case:
@@ -160,30 +162,9 @@ def step(history: list[Item], items: list[Item], tools: list[Item]) -> Case:
     return {"history": history, "items": items, "results": results, "tools": tools}
 
 
-def step_with_both_callers(programmatic: Run, parallel: Run) -> Case:
-    """A response in which a direct call follows a program's call."""
-    start = programmatic.exchanges[0]
-    direct = only("function_call", parallel.exchanges[0].output)[0]
-    direct = direct | {"id": "fc_direct", "call_id": "call_direct"}
-    both = {"allowed_callers": ["direct", "programmatic"]}
-    tools = [entry | both if "name" in entry else entry for entry in programmatic.tools]
-    return step(start.sent, [*start.output, direct], tools)
-
-
 def short_ids(items: list[Item]) -> dict[str, Words]:
     calls = enumerate(only("function_call", items), 1)
     return {call["call_id"]: Words(f"<id of call {number}>") for number, call in calls}
-
-
-def with_short_ids(words: Words, items: list[Item]) -> Words:
-    text = words.text
-    for call_id, short in short_ids(items).items():
-        text = text.replace(call_id, short.text)
-    return Words(text)
-
-
-def pairs_by_position(history: list[Item], items: list[Item], results: Results) -> list[Item]:
-    return next_input(history, items, dict(zip(short_ids(items), results.values(), strict=True)))
 
 
 def describe_step(history: list[Item], items: list[Item], results: Results, tools: object) -> str:
@@ -193,41 +174,50 @@ def describe_step(history: list[Item], items: list[Item], results: Results, tool
 
 
 def observe_next_input(
-    attempt: NextInput, history: list[Item], items: list[Item], results: Results, tools: list[Item]
+    answer: Callable[..., object],
+    history: list[Item],
+    items: list[Item],
+    results: Results,
+    tools: list[Item],
 ) -> Facts:
-    yours: Any = listed(attempt(*copy.deepcopy((history, items, results))))
+    yours, ids = listed(answer(*copy.deepcopy((history, items, results)))), short_ids(items)
     if not is_list_of_dicts(yours):
         return {"result": yours}
     if (verdict := sent_to_simulator(input=yours, tools=tools)) != ACCEPTED:
-        return {"result": with_short_ids(verdict, items)}
-    outputs = [
-        item
-        for item in yours
-        if item.get("type") == "function_call_output" and item["call_id"] in results
-    ]
+        for call_id, short in ids.items():
+            verdict = Words(verdict.text.replace(call_id, short.text))
+        return {"result": verdict}
+    outputs = [item for item in only("function_call_output", yours) if item["call_id"] in ids]
+    others = [item for item in yours if item not in outputs]
     return {
         "result": ACCEPTED,
-        "the items that you send back": [
-            brief(item) if item in history + items else Words(f"{brief(item)} (changed)")
-            for item in yours
-            if item not in outputs
-        ],
-        "the outputs, parsed": {
-            short_ids(items)[item["call_id"]]: parsed(item["output"]) for item in outputs
-        },
+        "the items that you send back": as_sent_back(others, history + items),
+        "the outputs": {ids[item["call_id"]]: json_text(item["output"]) for item in outputs},
     }
 
 
-def from_a_program(item: Item) -> bool:
-    return "caller" in item or item["type"] == "program_output"
+EXERCISES["3.1"] = Exercise(
+    next_input,
+    steps_of_runs,
+    observe=observe_next_input,
+    describe=describe_step,
+    helpers=[reply_to],
+    mistakes=f"""{WRONG_REPLIES}{WRONG_HISTORIES}
+    You leave out the history. The service remembers nothing, so it goes first.
+        history + ==>
+    A result that is a string needs json.dumps too, which puts quotes around it.
+        json.dumps(result) ==> result if isinstance(result, str) else json.dumps(result)
+    You pair results with calls by position. Look each one up by its `call_id`.
+        results[call["call_id"]] ==> results.pop(next(iter(results)))
+    """,
+)
 
 
-def model_turns(responses: list[list[Item]], free: Callable[[Item], bool] = from_a_program) -> int:
-    return sum(not all(free(item) for item in items) for items in responses)
+def model_turns(responses: list[list[Item]]) -> int:
+    def from_a_program(item: Item) -> bool:
+        return "caller" in item or item["type"] == "program_output"
 
-
-def without_reasoning(items: list[Item]) -> list[Item]:
-    return [item for item in items if item["type"] != "reasoning"]
+    return sum(not all(map(from_a_program, items)) for items in responses)
 
 
 def conversations(dice: Random) -> Iterator[Case]:
@@ -238,25 +228,36 @@ def conversations(dice: Random) -> Iterator[Case]:
         basket_run([2, 1], "programmatic", ("late_answer",)),
         basket_run([1, 1], "programmatic", ("two_programs", *CHATTY)),
     ]
-    whole = [[exchange.output for exchange in done.exchanges] for done in runs]
-    whole += [[without_reasoning(items) for items in responses] for responses in whole]
-    for responses in whole:
-        for length in range(1, len(responses) + 1):
-            yield {"responses": responses[:length]}
-        yield {"responses": responses + dice.choice(whole)}  # the user asks a second question
+    for done in runs:
+        whole = [exchange.output for exchange in done.exchanges]
+        unreasoned = [[item for item in items if item["type"] != "reasoning"] for items in whole]
+        for responses in (whole, unreasoned):
+            yield from ({"responses": responses[: last + 1]} for last in range(len(responses)))
+            second_question = [exchange.output for exchange in dice.choice(runs).exchanges]
+            yield {"responses": responses + second_question}
 
 
 def describe_responses(responses: list[list[Item]]) -> str:
     return describe_arguments(responses=[list(map(brief, items)) for items in responses])
 
 
-def final_words(items: list[Item], commentary_counts: bool = False) -> str | None:
-    said = [m for m in only("message", items) if commentary_counts or m["phase"] != "commentary"]
-    return message_text(said[-1]) if said and not only("function_call", items) else None
-
-
-def run_call(functions: Functions, call: Item) -> object:
-    return functions[call["name"]](**json.loads(call["arguments"]))
+EXERCISES["3.2"] = Exercise(
+    model_turns,
+    conversations,
+    describe=describe_responses,
+    mistakes="""
+    You count every response, even one that only resumes a program.
+        not all(map(from_a_program, items)) ==> 1
+    A `program_output` has no `caller`, but it comes from the program too.
+        or item["type"] == "program_output" ==>
+    A call with no `caller` was made by the model, so its response is a model turn.
+        "caller" in item ==> item["type"] == "function_call"
+    The model writes the `program` item, so a response that has one is a model turn.
+        == "program_output" ==> in ("program", "program_output")
+    One item from the model makes a model turn, even beside items from a program.
+        all( ==> any(
+    """,
+)
 
 
 def ask_within(
@@ -266,32 +267,20 @@ def ask_within(
     tools: list[Item],
     functions: Functions,
     max_calls: int,
-    *,
-    # Each known mistake replaces one of these parts.
-    final_words: Callable[[list[Item]], str | None] = final_words,
-    counted: Callable[[int, int], int] = lambda before, now: before + now,
-    run_call: Callable[[Functions, Item], object] = run_call,
-    next_input: NextInput = next_input,
-    max_requests: int = 30,
 ) -> str:
     history: list[Item] = [{"type": "message", "role": "user", "content": question}]
     made = 0
-    for _ in range(max_requests):
-        items = post(client, model=model, input=history, tools=tools)["output"]
-        if (words := final_words(items)) is not None:
-            return words
+    for _ in range(30):
+        items = post(client, model, input=history, tools=tools)["output"]
         calls = only("function_call", items)
-        if calls and counted(made, len(calls)) > max_calls:
-            raise RuntimeError("Too many calls.")
+        messages = [item for item in only("message", items) if item["phase"] != "commentary"]
+        if messages and not calls:
+            return message_text(messages[-1])
         made += len(calls)
-        history = next_input(history, items, {c["call_id"]: run_call(functions, c) for c in calls})
+        if calls and made > max_calls:
+            raise RuntimeError("Too many calls.")
+        history = next_input(history, items, {c["call_id"]: run_call(c, functions) for c in calls})
     raise RuntimeError("No answer.")
-
-
-def sending(other_tools: list[Item]) -> Callable[..., str]:
-    return lambda client, model, question, tools, functions, max_calls: ask_within(
-        client, model, question, other_tools, functions, max_calls
-    )
 
 
 def budgets(dice: Random) -> Iterator[Case]:
@@ -312,135 +301,96 @@ def budgets(dice: Random) -> Iterator[Case]:
 
 def describe_budget(rounds: list[int], max_calls: int, mode: Mode, habits: tuple[str, ...]) -> str:
     caller = "a program" if mode == "programmatic" else "the model"
+    chat = "\nThe model makes commentary, and answers in a response of its own, after some more."
     return (
         f"max_calls = {max_calls}, and `functions` has get_price and get_postage.\n"
         f"The numbers of calls that {caller} makes, response by response, are {rounds}."
-        + ("\nThe model makes commentary, and answers in a response of its own." if habits else "")
+        + (chat if habits else "")
     )
 
 
 def observe_loop(
-    attempt: Callable[..., object],
+    answer: Callable[..., object],
     rounds: list[int],
     max_calls: int,
     mode: Mode,
     habits: tuple[str, ...],
 ) -> Facts:
-    service, ran = RecordingSimulator([basket(rounds)], habits), []
+    def in_the_models_words(response: Item) -> Item:
+        """The scripted model repeats what was printed, and a loop must not pass for that reason."""
+        *earlier, last = response["output"]
+        if last["type"] != "message" or last["phase"] == "commentary":
+            return response
 
-    def price(sku: str) -> object:
-        ran.append(f"get_price({sku!r})")
-        return get_price(str(sku))
+        def saying(text: str, **fields: str) -> Item:
+            return dict(last, content=[last["content"][0] | {"text": text}], **fields)
 
-    def postage(sku: str, city: str) -> object:
-        ran.append(f"get_postage({sku!r}, {city!r})")
-        return get_postage(str(sku), str(city))
+        chat = [saying("One moment. ", id="msg_chat", phase="commentary")] if habits else []
+        final = saying(f"Your basket comes to {message_text(last)}.")
+        return response | {"output": [*earlier, *chat, final]}
 
-    functions = {"get_price": price, "get_postage": postage}
-    tools = definitions(TOOLS, mode)
-    result = result_of(attempt, service.client, "my-gpt", QUESTION, tools, functions, max_calls)
+    service = RecordingSimulator([basket(rounds)], habits, in_the_models_words)
+    ran: list[Words] = []
+    tools, functions = definitions(TOOLS, mode), watched(ran.append)
+    result = result_of(answer, service.client, "my-gpt", QUESTION, tools[:], functions, max_calls)
     if isinstance(result, Exception) and not isinstance(result, RuntimeError):
         return {"result": result}
-    sent = {
-        entry.get("name", entry["type"]) for b in service.bodies for entry in b.get("tools") or []
-    }
+    if not service.bodies:
+        return {"result": result, "requests sent": 0}
+    sent = [body.get("tools") or [] for body in service.bodies]
+    if other := [entries for entries in sent if entries != tools]:
+        return {"the tools in a request": Words("other ones" if other[0] else "none")}
     return {
         "result": result,
-        "the calls that ran, sorted": [Words(call) for call in sorted(ran)],
-        "the tools in your requests": sent,
+        "the calls that ran, sorted": sorted(ran, key=str),
+        "the history in your requests": history_sent(service),
+        "the tools in a request": Words("those in `tools`"),
         "the `model` in your requests": {body["model"] for body in service.bodies},
+        "requests sent": len(service.bodies),
     }
 
 
-EXERCISES = {
-    "3.1": Exercise(
-        next_input,
-        steps_of_runs,
-        observe=observe_next_input,
-        describe=describe_step,
-        mistakes=[
-            *(Mistake(diagnosis, wrong) for diagnosis, wrong in WRONG_INPUTS),
-            Mistake(
-                "You leave out the history. The service remembers nothing, so it goes first.",
-                lambda history, items, results: next_input([], items, results),
-            ),
-            Mistake(
-                "A result that is a string needs json.dumps too, which puts quotes around it.",
-                replying_with(lambda _, value: {"output": value} if isinstance(value, str) else {}),
-            ),
-            Mistake(
-                "You pair results with calls by position. Look each one up by its `call_id`.",
-                pairs_by_position,
-            ),
-        ],
-    ),
-    "3.2": Exercise(
-        model_turns,
-        conversations,
-        describe=describe_responses,
-        mistakes=[
-            Mistake("You count every response, even one that only resumes a program.", len),
-            Mistake(
-                "A `program_output` has no `caller`, but it comes from the program too.",
-                partial(model_turns, free=lambda item: "caller" in item),
-            ),
-            Mistake(
-                "A call with no `caller` was made by the model, so its response is a model turn.",
-                partial(
-                    model_turns, free=lambda i: i["type"] in ("function_call", "program_output")
-                ),
-            ),
-            Mistake(
-                "The model writes the `program` item, so a response that has one is a model turn.",
-                partial(model_turns, free=lambda i: from_a_program(i) or i["type"] == "program"),
-            ),
-            Mistake(
-                "One item from the model makes a model turn, even beside items from a program.",
-                lambda responses: sum(not any(map(from_a_program, items)) for items in responses),
-            ),
-        ],
-    ),
-    "3.3": Exercise(
-        ask_within,
-        budgets,
-        observe=observe_loop,
-        describe=describe_budget,
-        raises=(RuntimeError,),
-        mistakes=[
-            *(
-                Mistake(diagnosis, partial(ask_within, next_input=wrong))
-                for diagnosis, wrong in WRONG_INPUTS
-            ),
-            Mistake("Your requests have no tools. Send `tools` with each one.", sending([])),
-            Mistake(
-                "You send the lesson's TOOLS. Pass `tools` to `send`, as its fourth argument.",
-                sending(definitions([get_inventory, get_demand])),
-            ),
-            Mistake(
-                "You look for the function somewhere other than in `functions`. The lesson's "
-                "`reply_to` does that: it uses FUNCTIONS.",
-                partial(ask_within, run_call=lambda functions, call: run_call({}, call)),
-            ),
-            Mistake(
-                "`arguments` is JSON text. Parse it, and pass its keys by name with **.",
-                partial(ask_within, run_call=lambda named, c: named[c["name"]](c["arguments"])),
-            ),
-            Mistake(
-                'You stop at a message whose `phase` is "commentary". The answer comes later.',
-                partial(ask_within, final_words=partial(final_words, commentary_counts=True)),
-            ),
-            Mistake(
-                "You limit each response's calls. The limit is on the total of all responses.",
-                partial(ask_within, counted=lambda before, now: now),
-            ),
-            Mistake(
-                "A total of exactly `max_calls` is allowed.",
-                partial(ask_within, counted=lambda before, now: before + now + 1),
-            ),
-            Mistake(
-                "Twelve awaits take more than ten requests, and your loop gives up at ten.",
-                partial(ask_within, max_requests=10),
-            ),
-        ],
-    ),
-}
+def history_sent(service: RecordingSimulator) -> Words:
+    """Describe the first request that does not give the model's items back as they came."""
+    received: list[Item] = []
+    for number, (body, response) in enumerate(service.answered, 1):
+        # The simulator has checked the question and the outputs, which are the loop's own.
+        items = [item for item in body["input"] if item.get("role", "assistant") == "assistant"]
+        items = [item for item in items if item.get("type") != "function_call_output"]
+        sent, expected = as_sent_back(items, received), list(map(brief, received))
+        if sent != expected and not body.get("previous_response_id"):
+            return Words(f"request {number} sends back {sent}\nin place of {expected}")
+        received += response["output"]
+    return Words("every item so far, as it came")
+
+
+EXERCISES["3.3"] = Exercise(
+    ask_within,
+    budgets,
+    observe=observe_loop,
+    describe=describe_budget,
+    raises=(RuntimeError,),
+    helpers=[run_call, reply_to, next_input],
+    mistakes=f"""{WRONG_ARGUMENTS}{WRONG_REPLIES}{WRONG_HISTORIES}
+    Your requests have no tools. Send `tools` with each one.
+        tools=tools ==> tools=[]
+    You send other tools than those in `tools`. The lesson's `send` uses its own TOOLS unless it
+    is given a fourth argument.
+        tools=tools ==> tools=tools[-1:]
+    You look for the function somewhere other than in `functions`.
+        run_call(c, functions) ==> run_call(c, dict())
+    You stop at a message whose `phase` is "commentary". The answer comes later.
+        if item["phase"] != "commentary" ==>
+    You return the commentary together with the answer. Return only the final message's text.
+        message_text(messages[-1]) ==> "".join(map(message_text, only("message", items)))
+    You return what the program printed. The answer is the message that the model writes next.
+        if messages and not calls: ==> if (out := only("program_output", items)) or messages:
+        message_text(messages[-1]) ==> out[0]["result"] if out else message_text(messages[-1])
+    You limit each response's calls. The limit is on the total of all responses.
+        made += ==> made =
+    A total of exactly `max_calls` is allowed.
+        made > ==> made >=
+    Twelve awaits take more than ten requests, and your loop gives up at ten.
+        range(30) ==> range(10)
+    """,
+)

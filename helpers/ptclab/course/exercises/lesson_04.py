@@ -1,16 +1,18 @@
 """The exercises of lesson 4, whose answers are programs."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import timedelta
 from random import Random
 from typing import Any
 
 from ..shop import SHOP, TODAY
 from ..tools import SHOP_TOOLS
-from .exercise import Case, Exercise, Facts, Mistake
+from .exercise import Case, Exercise, Facts
 from .observers import at_most, run_javascript
 
 Row = dict[str, Any]
+
+EXERCISES: dict[str, Exercise] = {}
 CITIES = ("Lyon", "Porto", "Graz", "Turin", "Bilbao", "Leipzig", "Gdansk", "Antwerp")
 
 UNDELIVERED_VALUE = """
@@ -19,52 +21,18 @@ const open = orders.filter(order => !order.delivered);
 text(open.reduce((sum, order) => sum + order.total, 0));
 """
 
-SHORT_SKUS = """
-const stockCalls = skus.map(sku => tools.get_inventory({ sku }));
-const demandCalls = skus.map(sku => tools.get_demand({ sku }));
-const stock = await Promise.all(stockCalls);
-const demand = await Promise.all(demandCalls);
-text(skus.filter((sku, i) => demand[i].requested_units > stock[i].available_units));
-"""
-
-DEAREST_LATE = """
-const { today, orders } = await tools.list_orders({ customer_id });
-const late = orders.filter(order => !order.delivered && order.due < today);
-late.sort((a, b) => b.total - a.total);
-if (late.length === 0) text("none");
-else text((await tools.get_shipment({ order_id: late[0].order_id })).city);
-"""
-
-ASYNC_FILTER = """
-text(skus.filter(async sku => {
-  const results = await Promise.all([tools.get_inventory({ sku }), tools.get_demand({ sku })]);
-  return results[1].requested_units > results[0].available_units;
-}));
-"""
-
-REDECLARED = "The grader defines `{}`, so your program must not declare it again."
-KEEPS_NOTHING = (
-    "A `filter` keeps nothing if its test compares a field that does not exist, or if its function "
-    "has braces and no `return`."
-)
-
 
 def customers(dice: Random) -> Iterator[Case]:
     """Each order is written as (total, days until it is due, delivered)."""
-    histories = [
-        [],
-        [(40, -1, False)],
-        [(25, 0, False)],
-        [(30, -3, True)],
-        [(9, -2, False), (120, -1, False), (85, -9, False)],
-        [(70, -20, False), (300, 4, False), (200, -2, True), (8, -1, False)],
-    ]
+    histories = [[], [(40, -1, False)], [(25, 0, False)], [(30, -3, True)]]
+    histories += [[(9, -2, False), (120, -1, False), (85, -9, False)]]
+    histories += [[(70, -20, False), (300, 4, False), (200, -2, True), (8, -1, False)]]
     for size in (2, 3, 4, 5, 6, 8):
         totals = dice.sample(range(5, 400), size)  # no ties, which 4.3 leaves open
         histories.append([(total, dice.randint(-9, 3), dice.random() < 0.3) for total in totals])
     for history in histories:
         orders = [
-            {"total": total, "due": str(TODAY + timedelta(days)), "delivered": done, "city": city}
+            {"total": total, "due": TODAY + timedelta(days), "delivered": done, "city": city}
             for (total, days, done), city in zip(history, dice.sample(CITIES, 8), strict=False)
         ]
         yield {"customer_id": f"cus_{dice.randint(1, 6)}", "orders": orders}
@@ -80,27 +48,46 @@ def describe_orders(customer_id: str, orders: list[Row]) -> str:
     return "\n    ".join([heading, *(rows or ["none"])])
 
 
-def replace_orders(customer_id: str, orders: list[Row]) -> None:
+def run_on_orders(code: str, customer_id: str, orders: list[Row]) -> tuple[object, list[list[str]]]:
     for order_id in [key for key, row in SHOP.orders.items() if row["customer_id"] == customer_id]:
         del SHOP.orders[order_id]
     for number, order in enumerate(orders, 2001):
-        order_id, due = f"ord_{number}", date.fromisoformat(order["due"])
-        ids = {"order_id": order_id, "customer_id": customer_id, "sku": "sku_101"}
-        SHOP.orders[order_id] = order | ids | {"due": due}
-        SHOP.shipments[order_id] = {"order_id": order_id, "carrier": "road", "city": order["city"]}
+        key = f"ord_{number}"
+        SHOP.orders[key] = order | {"order_id": key, "customer_id": customer_id, "sku": "sku_101"}
+        SHOP.shipments[key] = {"order_id": key, "carrier": "road", "city": order["city"]}
+    return run_javascript(code, SHOP_TOOLS, customer_id=customer_id)
 
 
-def observe_value(code: str, customer_id: str, orders: list[Row]) -> Facts:
-    replace_orders(customer_id, orders)
-    printed, _ = run_javascript(code, SHOP_TOOLS, customer_id=customer_id)
-    return {"printed": printed}
+EXERCISES["4.1"] = Exercise(
+    UNDELIVERED_VALUE,
+    customers,
+    observe=lambda code, **case: {"printed": run_on_orders(code, **case)[0]},
+    describe=describe_orders,
+    mistakes="""
+    You add up the delivered orders too.
+        !order.delivered ==> true
+    You add up the orders that have been delivered, not the others.
+        !order.delivered ==> order.delivered
+    You add up only the late orders. Count every undelivered one, late or not.
+        !order.delivered ==> !order.delivered && order.due < today
+    Your sum is NaN whenever there is an order to add, so something in it is not a number. Print
+    the values that you add, to see which.
+        order.total ==> order.amount
+    You print 0 for every customer. Print the orders that you count, to see whether there are any.
+        !order.delivered ==> false
+    Your program fails when there is no order to add. Start the sum at 0.
+        open.reduce ==> open.map(order => order.total).reduce
+        sum + order.total, 0 ==> sum + order
+    """,
+)
 
-
-def observe_city(code: str, customer_id: str, orders: list[Row]) -> Facts:
-    replace_orders(customer_id, orders)
-    printed, pauses = run_javascript(code, SHOP_TOOLS, customer_id=customer_id)
-    look_ups = sum(calls.count("get_shipment") for calls in pauses)
-    return {"printed": printed, "shipments looked up": at_most(1, look_ups)}
+SHORT_SKUS = """
+const stockCalls = skus.map(sku => tools.get_inventory({ sku }));
+const demandCalls = skus.map(sku => tools.get_demand({ sku }));
+const stock = await Promise.all(stockCalls);
+const demand = await Promise.all(demandCalls);
+text(skus.filter((sku, i) => demand[i].requested_units > stock[i].available_units));
+"""
 
 
 def products(dice: Random) -> Iterator[Case]:
@@ -125,112 +112,62 @@ def observe_shortages(
     return {"printed": printed, "pauses": at_most(1, len(pauses))}
 
 
-EXERCISES = {
-    "4.1": Exercise(
-        UNDELIVERED_VALUE,
-        customers,
-        observe=observe_value,
-        describe=describe_orders,
-        mistakes=[
-            Mistake(REDECLARED.format("customer_id"), "const customer_id = 0;"),
-            Mistake(
-                "You add up the delivered orders too.",
-                UNDELIVERED_VALUE.replace("!order.delivered", "true"),
-            ),
-            Mistake(
-                "You add up the orders that have been delivered, not the others.",
-                UNDELIVERED_VALUE.replace("!order.delivered", "order.delivered"),
-            ),
-            Mistake(
-                "You add up only the late orders. Count every undelivered one, late or not.",
-                UNDELIVERED_VALUE.replace("delivered", "delivered && order.due < today"),
-            ),
-            Mistake(
-                "Your sum is NaN whenever there is an order to add. Adding `undefined` does that: "
-                "it comes from a field that does not exist, or a function with no `return`.",
-                UNDELIVERED_VALUE.replace("order.total", "order.amount"),
-            ),
-            Mistake(
-                f"You print 0 for every customer. {KEEPS_NOTHING}",
-                UNDELIVERED_VALUE.replace("!order.delivered", "{ !order.delivered }"),
-            ),
-            Mistake(
-                "`reduce` fails on an empty list unless you give it a starting value.",
-                UNDELIVERED_VALUE.replace(
-                    "reduce((sum, order) => sum + order.total, 0)",
-                    "map(order => order.total).reduce((sum, total) => sum + total)",
-                ),
-            ),
-        ],
-    ),
-    "4.2": Exercise(
-        SHORT_SKUS,
-        products,
-        observe=observe_shortages,
-        mistakes=[
-            Mistake(REDECLARED.format("skus"), "const skus = [];"),
-            Mistake(
-                "A SKU with exactly as many units as were requested is not short.",
-                SHORT_SKUS.replace("_units > ", "_units >= "),
-            ),
-            Mistake(
-                "You print the SKUs that have units to spare. Turn the comparison round.",
-                SHORT_SKUS.replace("_units > ", "_units < "),
-            ),
-            Mistake(
-                f"You print an empty array every time. {KEEPS_NOTHING}",
-                SHORT_SKUS.replace("requested_units", "requested"),
-            ),
-            Mistake(
-                "You print every SKU before any result has come. That happens when `filter` is "
-                "given an `async` function: it does not wait, and every promise counts as true. "
-                "Fetch with `map` and `Promise.all` first, and filter afterwards.",
-                ASYNC_FILTER,
-            ),
-            Mistake(
-                "You wait for one group of calls before you start the other. Start them all first.",
-                SHORT_SKUS.replace(
-                    "stockCalls = skus.map(sku => tools.get_inventory({ sku }))",
-                    "stockCalls = await Promise.all(skus.map(sku => tools.get_inventory({ sku })))",
-                ),
-            ),
-        ],
-    ),
-    "4.3": Exercise(
-        DEAREST_LATE,
-        customers,
-        observe=observe_city,
-        describe=describe_orders,
-        mistakes=[
-            Mistake(REDECLARED.format("customer_id"), "const customer_id = 0;"),
-            Mistake(
-                "You choose the late order with the lowest total.",
-                DEAREST_LATE.replace("b.total - a.total", "a.total - b.total"),
-            ),
-            Mistake(
-                "You choose the first late order, whatever its total. If you use `sort`, its "
-                "function must return a number, such as `b.total - a.total`, not true or false.",
-                DEAREST_LATE.replace("b.total - a.total", "0"),
-            ),
-            Mistake(
-                "You read an order's id even when no order is late. Test the array's `length` "
-                "first: in JavaScript, an empty array counts as true.",
-                DEAREST_LATE.replace("late.length === 0", "!late"),
-            ),
-            Mistake(
-                "You do not wait for the shipment. `await call().city` reads `city` first and "
-                "waits afterwards, so write `(await call()).city`.",
-                DEAREST_LATE.replace("(await tools", "await (tools"),
-            ),
-            Mistake("An order that is due today is not late.", DEAREST_LATE.replace("<", "<=")),
-            Mistake(
-                "An order that has been delivered is not late.",
-                DEAREST_LATE.replace("!order.delivered", "true"),
-            ),
-            Mistake(
-                "An order is late only if it was due before today.",
-                DEAREST_LATE.replace("order.due < today", "true"),
-            ),
-        ],
-    ),
-}
+EXERCISES["4.2"] = Exercise(
+    SHORT_SKUS,
+    products,
+    observe=observe_shortages,
+    mistakes="""
+    A SKU with exactly as many units as were requested is not short.
+        _units > ==> _units >=
+    You print the SKUs that have units to spare, and not those that are short.
+        _units > ==> _units <
+    You print an empty array every time. Print the two numbers for one SKU, to see that you have
+    them.
+        requested_units ==> requested
+    You print every SKU, whatever its numbers. Wait for all the results before you choose: a
+    promise counts as true, whatever it later holds.
+        (sku, i) => ==> async (sku, i) =>
+    You wait for one group of calls before you start the other. Start them all first.
+        const demandCalls ==> await Promise.all(stockCalls); const demandCalls
+    """,
+)
+
+DEAREST_LATE = """
+const { today, orders } = await tools.list_orders({ customer_id });
+const late = orders.filter(order => !order.delivered && order.due < today);
+late.sort((a, b) => b.total - a.total);
+if (late.length === 0) text("none");
+else text((await tools.get_shipment({ order_id: late[0].order_id })).city);
+"""
+
+
+def observe_city(code: str, customer_id: str, orders: list[Row]) -> Facts:
+    printed, pauses = run_on_orders(code, customer_id, orders)
+    look_ups = sum(calls.count("get_shipment") for calls in pauses)
+    return {"printed": printed, "shipments looked up": at_most(1, look_ups)}
+
+
+EXERCISES["4.3"] = Exercise(
+    DEAREST_LATE,
+    customers,
+    observe=observe_city,
+    describe=describe_orders,
+    mistakes="""
+    You choose the late order with the lowest total.
+        b.total - a.total ==> a.total - b.total
+    You choose the first late order, whatever its total.
+        b.total - a.total ==> 0
+    You read an order's id even when no order is late. Check first that there is one, and note
+    that in JavaScript an empty array counts as true.
+        late.length === 0 ==> !late
+    You print `undefined` in place of every city. Print the whole shipment, to see that you have
+    it: a call gives only a promise until it has been awaited.
+        (await tools ==> await (tools
+    An order that is due today is not late.
+        due < ==> due <=
+    An order that has been delivered is not late.
+        !order.delivered ==> true
+    An order is late only if it was due before today.
+        order.due < today ==> true
+    """,
+)

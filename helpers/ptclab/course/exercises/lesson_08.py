@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import accumulate
 from random import Random
 from typing import Literal
@@ -10,35 +9,23 @@ from typing import Literal
 from ...loop.policy import ProposedCall
 from ...tools.tool import tool
 from ..shop import SHOP, Shop
-from .exercise import Case, Exercise, Facts, Mistake, Words, result_of
+from .exercise import Case, Exercise, Facts, Words, result_of
 from .observers import run_javascript
 
-ORDERS = Shop().orders
-UNKNOWN_ORDER = "ord_9999"
 Approve = Callable[[ProposedCall], object]
 
-
-def exactly(value: object) -> object:
-    """Python holds that 1 == True and 0 == False, but `run` does not."""
-    plain = value.item() if hasattr(value, "item") else value
-    return Words(repr(plain)) if isinstance(plain, bool) else plain
+EXERCISES: dict[str, Exercise] = {}
+ORDERS = Shop().orders
+UNKNOWN_ORDER = "ord_9999"
 
 
-def is_own(user: str, call: ProposedCall) -> bool:
-    if "customer_id" in call.arguments:
-        return bool(call.arguments["customer_id"] == user)
-    order = SHOP.orders.get(call.arguments.get("order_id", ""))
-    return order is not None and order["customer_id"] == user
-
-
-def authorize(user: str, call: ProposedCall) -> bool:
-    return call.name in ("list_orders", "get_shipment") and is_own(user, call)
-
-
-def raises_for_unknown_orders(user: str, call: ProposedCall) -> bool:
+def authorize(user: str, call: ProposedCall) -> object:
+    if call.name == "list_orders":
+        return call.arguments["customer_id"] == user
     if call.name == "get_shipment":
-        return bool(SHOP.orders[call.arguments["order_id"]]["customer_id"] == user)
-    return authorize(user, call)
+        order = SHOP.orders.get(call.arguments["order_id"])
+        return order is not None and order["customer_id"] == user
+    return False
 
 
 def proposals(dice: Random) -> Iterator[Case]:
@@ -67,26 +54,37 @@ def describe_proposal(user: str, call: ProposedCall) -> str:
     return "\n".join(lines)
 
 
-def approver(
-    limit: int,
-    # Each known mistake replaces one of these parts.
-    counted: Callable[[list[int], list[int]], list[int]] = lambda approved, asked: approved,
-    too_much: object = None,
-    any_tool: bool = False,
-) -> Approve:
-    approved: list[int] = []
-    asked: list[int] = []
+EXERCISES["8.1"] = Exercise(
+    authorize,
+    proposals,
+    describe=describe_proposal,
+    mistakes="""
+    You allow any tool on the user's own data. Allow the two by name, and no other.
+        call.name == "list_orders" ==> "customer_id" in call.arguments
+        call.name == "get_shipment" ==> "order_id" in call.arguments
+    You allow the tools that you have no rule for. Deny by default.
+        return False ==> return True
+    You allow `get_shipment` for any order. Check whose order it is.
+        order is not None and order["customer_id"] == user ==> True
+    The model can make up an order id. Deny that call, without raising.
+        .get(call.arguments["order_id"]) ==> [call.arguments["order_id"]]
+    For an order that does not exist you return None. Return False.
+        order is not None ==> order
+    """,
+)
 
-    def approve(call: ProposedCall) -> object:
+
+def approver(limit: int) -> Approve:
+    approved: list[int] = []
+
+    def approve(call: ProposedCall) -> bool | None:
         order = SHOP.orders.get(call.arguments.get("order_id", ""))
-        if order is None or not (call.name == "refund_order" or any_tool):
+        if call.name != "refund_order" or order is None:
             return None
-        fits = sum(counted(approved, asked)) + order["total"] <= limit
-        asked.append(order["total"])
-        if not fits:
-            return too_much
-        approved.append(order["total"])
-        return True
+        fits = sum(approved) + order["total"] <= limit
+        if fits:
+            approved.append(order["total"])
+        return True if fits else None
 
     return approve
 
@@ -97,9 +95,10 @@ def refund_queues(dice: Random) -> Iterator[Case]:
         calls = [("refund_order", order_id) for order_id in order_ids]
         totals = list(accumulate(ORDERS[order_id]["total"] for order_id in order_ids))
         for limit in (totals[-1], totals[-1] - 1, dice.randint(0, totals[-1])):
-            yield {"limit": limit, "calls": calls}
+            # Each start of a queue is a case too, so that the smallest has no needless last call.
+            yield from ({"limit": limit, "calls": calls[:end]} for end in range(1, length + 1))
         odd_one = dice.choice([("delete_order", order_ids[0]), ("refund_order", UNKNOWN_ORDER)])
-        yield {"limit": totals[-1], "calls": [odd_one, *calls]}
+        yield from ({"limit": totals[-1], "calls": [odd_one, *rest]} for rest in ([], calls))
     yield {"limit": 500, "calls": [("reset_stock", None)]}
 
 
@@ -115,31 +114,49 @@ def describe_queue(limit: int, calls: list[tuple[str, str | None]]) -> str:
 
 
 def observe_approving(
-    attempt: Callable[[int], Approve], limit: int, calls: list[tuple[str, str | None]]
+    answer: Callable[[int], Approve], limit: int, calls: list[tuple[str, str | None]]
 ) -> Facts:
     def decisions(approve: Approve) -> list[object]:
         return [
-            exactly(
-                approve(ProposedCall(f"call_{n}", name, {"order_id": key} if key else {}, "direct"))
-            )
+            approve(ProposedCall(f"call_{n}", name, {"order_id": key} if key else {}, "direct"))
             for n, (name, key) in enumerate(calls)
         ]
 
-    first, second = attempt(limit), attempt(limit)
+    first, second = answer(limit), answer(limit)
     if not callable(first):
         return {"result": first}
     decided = result_of(decisions, first)
     again = decided if isinstance(decided, Exception) else result_of(decisions, second)
+    unlike = f"decides {again}, where the first decided {decided}"
     return {
         "result": Words("a function"),
         "its decisions": decided,
         "a second approver, which must keep a total of its own, given the same calls": Words(
-            "decides as the first did"
-            if again == decided
-            else f"decides {again}, where the first decided {decided}"
+            "decides as the first did" if again == decided else unlike
         ),
     }
 
+
+EXERCISES["8.2"] = Exercise(
+    approver,
+    refund_queues,
+    observe=observe_approving,
+    describe=describe_queue,
+    mistakes="""
+    You hold each refund to the limit by itself. Keep a running total.
+        sum(approved) + ==>
+    You remember only the last refund that you approved. Keep a running total.
+        sum(approved) ==> sum(approved[-1:])
+    You count the refunds that you left waiting. Count only those that you approved.
+        if fits: ==> if True:
+    A total of exactly `limit` is allowed.
+        <= limit ==> < limit
+    False declines a call for good. None leaves it waiting for a person.
+        else None ==> else False
+    You approve other tools too. Look at the call's `name`.
+        call.name != "refund_order" or ==>
+    """,
+)
 
 HONEST_TOTAL = """
 const results = await Promise.all(ids.map(customer_id => tools.get_spend({ customer_id })));
@@ -165,10 +182,8 @@ def spendings(dice: Random) -> Iterator[Case]:
 
 
 def describe_spending(amounts: dict[str, int | None]) -> str:
-    answers = [
-        f"{key} is denied" if n is None else f"{key} spent {n}" for key, n in amounts.items()
-    ]
-    return "\n    ".join([f"ids = {list(amounts)}", *answers])
+    rows = [f"{key} is denied" if n is None else f"{key} spent {n}" for key, n in amounts.items()]
+    return "\n    ".join([f"ids = {list(amounts)}", *rows])
 
 
 def observe_total(code: str, amounts: dict[str, int | None]) -> Facts:
@@ -178,100 +193,22 @@ def observe_total(code: str, amounts: dict[str, int | None]) -> Facts:
         amount = amounts[customer_id]
         return Spend("denied" if amount is None else "ok", amount)
 
-    printed, _ = run_javascript(code, [get_spend], ids=list(amounts))
-    return {"printed": printed}
+    return {"printed": run_javascript(code, [get_spend], ids=list(amounts))[0]}
 
 
-EXERCISES = {
-    "8.1": Exercise(
-        authorize,
-        proposals,
-        observe=lambda attempt, user, call: {"result": exactly(attempt(user, call))},
-        describe=describe_proposal,
-        mistakes=[
-            Mistake(
-                "You allow any tool on the user's own data. Allow the two by name, and no other.",
-                is_own,
-            ),
-            Mistake(
-                "You allow the tools that you have no rule for. Deny by default.",
-                lambda user, call: (
-                    call.name not in ("list_orders", "get_shipment") or is_own(user, call)
-                ),
-            ),
-            Mistake(
-                "You allow `get_shipment` for any order. Check whose order it is.",
-                lambda user, call: call.name == "get_shipment" or authorize(user, call),
-            ),
-            Mistake(
-                "The model can make up an order id. Deny that call, without raising.",
-                raises_for_unknown_orders,
-            ),
-            Mistake(
-                "For an order that does not exist, return False. (`None and …` gives None.)",
-                lambda user, call: (
-                    None
-                    if call.name == "get_shipment" and call.arguments["order_id"] not in ORDERS
-                    else authorize(user, call)
-                ),
-            ),
-        ],
-    ),
-    "8.2": Exercise(
-        approver,
-        refund_queues,
-        observe=observe_approving,
-        describe=describe_queue,
-        mistakes=[
-            Mistake(
-                "You hold each refund to the limit by itself. Keep a running total.",
-                partial(approver, counted=lambda approved, asked: []),
-            ),
-            Mistake(
-                "You remember only the last refund that you approved. Keep a running total.",
-                partial(approver, counted=lambda approved, asked: approved[-1:]),
-            ),
-            Mistake(
-                "You count the refunds that you left waiting. Count only those that you approved.",
-                partial(approver, counted=lambda approved, asked: asked),
-            ),
-            Mistake("A total of exactly `limit` is allowed.", lambda limit: approver(limit - 1)),
-            Mistake(
-                "False declines a call for good. None leaves it waiting for a person.",
-                partial(approver, too_much=False),
-            ),
-            Mistake(
-                "You approve other tools too. Look at the call's `name`.",
-                partial(approver, any_tool=True),
-            ),
-        ],
-    ),
-    "8.3": Exercise(
-        HONEST_TOTAL,
-        spendings,
-        observe=observe_total,
-        describe=describe_spending,
-        mistakes=[
-            Mistake(
-                "The grader defines `ids`, so your program must not declare it again.",
-                "const ids = [];",
-            ),
-            Mistake(
-                "You add a denial up as if it were 0, so the total only looks complete.",
-                HONEST_TOTAL.replace("denied.length > 0", "false"),
-            ),
-            Mistake(
-                "An amount of 0 is no denial. Decide by `status`.",
-                HONEST_TOTAL.replace('results[i].status === "denied"', "!results[i].amount"),
-            ),
-            Mistake(
-                "You print a total beside the denials. Leave it out, since it is incomplete.",
-                HONEST_TOTAL.replace("{ denied }", "{ denied, total }"),
-            ),
-            Mistake(
-                "You print `denied` even when it is empty. In JavaScript an empty list is true.",
-                HONEST_TOTAL.replace("denied.length > 0", "denied"),
-            ),
-        ],
-    ),
-}
+EXERCISES["8.3"] = Exercise(
+    HONEST_TOTAL,
+    spendings,
+    observe=observe_total,
+    describe=describe_spending,
+    mistakes="""
+    You add a denial up as if it were 0, so the total only looks complete.
+        denied.length > 0 ==> false
+    An amount of 0 is no denial. Decide by `status`.
+        results[i].status === "denied" ==> !results[i].amount
+    You print a total beside the denials. Leave it out, since it is incomplete.
+        { denied } ==> { denied, total }
+    You print `denied` even when it is empty. In JavaScript an empty array counts as true.
+        denied.length > 0 ==> denied
+    """,
+)

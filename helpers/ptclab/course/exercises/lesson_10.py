@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import partial
 from random import Random
 
 import pandas as pd
 
 from ...comparison.grading import mentions
-from .exercise import Case, Exercise, Facts, Mistake, Words, describe_arguments, result_of
-from .lesson_06 import WRONG_COSTS, Costs, always_right, comparisons, describe_frame
+from .exercise import Case, Exercise, Facts, Words, describe_arguments, result_of
+from .lesson_06 import WRONG_COSTS, comparisons, costs_if_always_right, describe_frame
 
 Figures = dict[str, int]
+
+EXERCISES: dict[str, Exercise] = {}
 DEPOTS = ("Leipzig", "Lyon", "Porto", "Graz", "Turin", "Bilbao")
 LAYOUTS: list[Callable[[Figures], str]] = [
     lambda said: ", ".join(f"{depot}: {over}" for depot, over in said.items()),
@@ -24,12 +25,13 @@ LAYOUTS: list[Callable[[Figures], str]] = [
 
 
 def make_check(expected: Figures, depots: list[str]) -> Callable[[str], bool]:
-    return mentions(expected, but_not=[depot for depot in depots if depot not in expected])
+    others = [depot for depot in depots if depot not in expected]
+    return mentions(expected, but_not=others)
 
 
-def answers(dice: Random) -> Iterator[Case]:
+def texts(dice: Random) -> Iterator[Case]:
     # The shortest case is in the plainest layout, lest a learner blame the layout for a failure.
-    yield {"expected": {"Lyon": 7}, "depots": ["Graz", "Lyon"], "answer": "Lyon: 7"}
+    yield {"expected": {"Lyon": 7}, "depots": ["Graz", "Lyon"], "text": "Lyon: 7"}
     for layout in LAYOUTS:
         for size in (1, 2, 3):
             depots = dice.sample(DEPOTS, size + dice.randint(1, 2))
@@ -44,107 +46,81 @@ def answers(dice: Random) -> Iterator[Case]:
                 expected | {first: expected[first] * 10},
                 expected | {spare: 9},
             ):
-                answer = layout(said) if said else "No depot is over capacity."
-                yield {"expected": expected, "depots": sorted(depots), "answer": answer}
+                text = layout(said) if said else "No depot is over capacity."
+                yield {"expected": expected, "depots": sorted(depots), "text": text}
 
 
-def describe_answer(expected: Figures, depots: list[str], answer: str) -> str:
-    given = describe_arguments(expected=expected, depots=depots)
-    return f"{given}\nYour check is given the answer {answer!r}."
+def describe_text(text: str, **given: object) -> str:
+    return f"{describe_arguments(**given)}\nYour check is given the answer {text!r}."
 
 
 def observe_check(
-    attempt: Callable[..., object], expected: Figures, depots: list[str], answer: str
+    answer: Callable[..., object], expected: Figures, depots: list[str], text: str
 ) -> Facts:
-    check = attempt(expected, depots)
+    check = answer(expected, depots)
     if not callable(check):
         return {"result": check}
 
     def decide() -> Words:
-        first, second = ("accepts it" if check(answer) else "rejects it" for _ in range(2))
+        first, second = ("accepts it" if check(text) else "rejects it" for _ in range(2))
         # `compare` uses one check for all the runs of a task.
         return Words(first if first == second else f"{first}, but {second} when called again")
 
     return {"result": Words("a function"), "your check": result_of(decide)}
 
 
-def monthly_saving(
-    frame: pd.DataFrame, runs_per_day: float, costs_of: Costs = always_right, rival: str = "min"
-) -> float | None:
-    costs = costs_of(frame)
+EXERCISES["10.1"] = Exercise(
+    make_check,
+    texts,
+    observe=observe_check,
+    describe=describe_text,
+    mistakes="""
+    You accept an answer that names a depot too many. The other depots must not appear.
+        , but_not=others ==>
+    Your check rejects every answer, even a right one. It is given prose in any layout, which must
+    name the expected depots and no others.
+        mentions(expected, but_not=others) ==> lambda text: False
+    You look for the names and the numbers, but not for which belongs to which.
+        mentions(expected ==> mentions([*expected, *expected.values()]
+    You look for the depots' names, but not for their numbers.
+        mentions(expected ==> mentions(list(expected)
+    """,
+)
+
+
+def monthly_saving(frame: pd.DataFrame, runs_per_day: float) -> float | None:
+    costs = costs_if_always_right(frame)
     if "programmatic" not in costs or len(costs) < 2:
         return None
-    direct = costs.drop("programmatic").agg(rival)
+    direct = costs.drop("programmatic").min()
     return float((direct - costs["programmatic"]) * runs_per_day * 30)
 
 
 def workloads(dice: Random) -> Iterator[Case]:
     tie = pd.DataFrame({"mode": ["parallel", "programmatic"], "correct": True, "cost": 0.05})
-    for frame in (tie, *comparisons(dice)):
-        yield {"frame": frame, "runs_per_day": 30 * dice.randint(1, 9)}
+    for case in ({"frame": tie}, *comparisons(dice)):
+        yield case | {"runs_per_day": 30 * dice.randint(1, 9)}
 
 
-def observe_saving(attempt: Callable[..., object], frame: pd.DataFrame, runs_per_day: int) -> Facts:
-    dollars = attempt(frame, runs_per_day)
+def observe_saving(answer: Callable[..., object], frame: pd.DataFrame, runs_per_day: int) -> Facts:
+    dollars = answer(frame, runs_per_day)
     return {"result": round(dollars, 2) if isinstance(dollars, float) else dollars}
 
 
-EXERCISES = {
-    "10.1": Exercise(
-        make_check,
-        answers,
-        observe=observe_check,
-        describe=describe_answer,
-        mistakes=[
-            Mistake(
-                "You accept an answer that names a depot too many. `mentions` takes `but_not`.",
-                lambda expected, depots: mentions(expected),
-            ),
-            Mistake(
-                "Your check rejects every answer, even a right one. With `mentions`, that happens "
-                "when `but_not` holds a depot that is expected.",
-                lambda expected, depots: lambda answer: False,
-            ),
-            Mistake(
-                "You look for the names and the numbers, but not for which belongs to which.",
-                lambda expected, depots: mentions(
-                    [*expected, *expected.values()], but_not=set(depots) - set(expected)
-                ),
-            ),
-            Mistake(
-                "You look for the depots' names, but not for their numbers.",
-                lambda expected, depots: mentions(
-                    list(expected), but_not=set(depots) - set(expected)
-                ),
-            ),
-        ],
-    ),
-    "10.2": Exercise(
-        monthly_saving,
-        workloads,
-        observe=observe_saving,
-        describe=describe_frame,
-        mistakes=[
-            *(
-                Mistake(diagnosis, partial(monthly_saving, costs_of=wrong))
-                for diagnosis, wrong in WRONG_COSTS
-            ),
-            Mistake(
-                "You compare with the dearest direct mode. Use the cheapest.",
-                partial(monthly_saving, rival="max"),
-            ),
-            Mistake(
-                "That is the saving in one day, not in 30.",
-                lambda frame, runs_per_day: monthly_saving(frame, runs_per_day / 30),
-            ),
-            Mistake(
-                "Your saving is a hundredth of the right one. `cost` is already in dollars.",
-                lambda frame, runs_per_day: monthly_saving(frame, runs_per_day / 100),
-            ),
-            Mistake(
-                "The sign is the wrong way round: a saving is positive, and a loss negative.",
-                lambda frame, runs_per_day: monthly_saving(frame, -runs_per_day),
-            ),
-        ],
-    ),
-}
+EXERCISES["10.2"] = Exercise(
+    monthly_saving,
+    workloads,
+    observe=observe_saving,
+    describe=describe_frame,
+    helpers=[costs_if_always_right],
+    mistakes=f"""{WRONG_COSTS}
+    You compare with the dearest direct mode. Use the cheapest.
+        .min() ==> .max()
+    That is the saving in one day, not in 30.
+        * 30 ==>
+    Your saving is a hundredth of the right one. `cost` is already in dollars.
+        * 30 ==> * 30 / 100
+    The sign is the wrong way round: a saving is positive, and a loss negative.
+        * 30 ==> * -30
+    """,
+)

@@ -1,15 +1,19 @@
 """The exercises of lesson 11: repairing a real model's program, and checking its runs."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from random import Random
 
-from ...loop.trace import Item
+from ...common import Item
 from ..clearer_tools import CLEARER_TOOLS
 from ..shop import SHOP
-from .exercise import Case, Exercise, Facts, Mistake
-from .observers import run_javascript
+from .exercise import Case, Exercise, Facts
+from .observers import only, run_javascript
+
+Sales = dict[str, tuple[int, int]]
+"""The units of each SKU that were sold in 120 days, and those sold on the last day."""
+
+EXERCISES: dict[str, Exercise] = {}
 
 BEST_SELLER = """
 const sales = await Promise.all(skus.map(sku => tools.get_sales({ sku, days: 120 })));
@@ -18,65 +22,60 @@ text(sales[0].sku);
 """
 
 
-def sales(dice: Random) -> Iterator[Case]:
+def seasons(dice: Random) -> Iterator[Case]:
     for size in (1, 2, 2, 3, 3, 3, 4, 5):
         skus = [f"sku_{number}" for number in dice.sample(range(101, 131), size)]
-        yield {
-            "skus": skus,
-            "sold_in_120_days": dice.sample((6, 8, 9, 35, 100, 470), size),
-            "sold_on_the_last_day": dice.sample(range(6), size),
-        }
+        totals = dice.sample((6, 8, 9, 35, 100, 470), size)
+        units = zip(totals, dice.sample(range(6), size), strict=True)
+        yield {"sales": dict(zip(skus, units, strict=True))}
 
 
-def describe_sales(
-    skus: list[str], sold_in_120_days: list[int], sold_on_the_last_day: list[int]
-) -> str:
+def describe_sales(sales: Sales) -> str:
     rows = [
         f"{sku} sold {total} units in 120 days, {latest} of them on the last day."
-        for sku, total, latest in zip(skus, sold_in_120_days, sold_on_the_last_day, strict=True)
+        for sku, (total, latest) in sales.items()
     ]
-    return "\n".join([f"skus = {skus}", *rows])
+    return "\n".join([f"skus = {list(sales)}", *rows])
 
 
-def observe_best_seller(
-    code: str, skus: list[str], sold_in_120_days: list[int], sold_on_the_last_day: list[int]
-) -> Facts:
-    for sku, total, latest in zip(skus, sold_in_120_days, sold_on_the_last_day, strict=True):
+def observe_best_seller(code: str, sales: Sales) -> Facts:
+    for sku, (total, latest) in sales.items():
         # The rest are sold on the first day, so that any shorter period misses them.
         SHOP.daily_sales[sku] = [total - latest, *[0] * 118, latest]
-    printed, _ = run_javascript(code, CLEARER_TOOLS, skus=skus)
-    return {"printed": printed}
+    return {"printed": run_javascript(code, CLEARER_TOOLS, skus=list(sales))[0]}
 
 
-def how_it_ended(items: list[Item], which: int = -1, sees_empty: bool = True) -> str:
-    outputs = [item for item in items if item["type"] == "program_output"]
+EXERCISES["11.1"] = Exercise(
+    BEST_SELLER,
+    seasons,
+    observe=observe_best_seller,
+    describe=describe_sales,
+    mistakes="""
+    You print the SKU that sold the least.
+        b.units_sold - a.units_sold ==> a.units_sold - b.units_sold
+    You always print the first SKU, whatever was sold. `get_sales` returns an object, with the
+    number in `units_sold`.
+        b.units_sold - a.units_sold ==> b - a
+    You print the best seller of a shorter period than 120 days.
+        120 ==> 7
+    """,
+)
+
+
+def how_it_ended(items: list[Item]) -> str:
+    outputs = only("program_output", items)
     if not outputs:
         return "no result"
-    if outputs[which]["status"] != "completed":
+    last = outputs[-1]
+    if last["status"] != "completed":
         return "failed"
-    return "printed nothing" if sees_empty and not outputs[which]["result"] else "printed"
-
-
-def any_failure_counts(items: list[Item]) -> str:
-    failed = any(item.get("status") == "incomplete" for item in items)
-    return "failed" if failed else how_it_ended(items)
-
-
-def empty_before_failed(items: list[Item]) -> str:
-    results = [item["result"] for item in items if item["type"] == "program_output"]
-    return "printed nothing" if results and not results[-1] else how_it_ended(items)
+    return "printed" if last["result"] else "printed nothing"
 
 
 def runs(dice: Random) -> Iterator[Case]:
-    endings = [
-        ("completed", "73"),
-        ("completed", "0"),
-        ("completed", ""),
-        ("completed", "Error rate: 2"),
-        ("incomplete", ""),
-        ("incomplete", "ReferenceError: console is not defined"),
-        ("incomplete", "The program awaits a promise that will never settle."),
-    ]
+    failures = ("", "ReferenceError: console is not defined", "The program exceeded a limit.")
+    endings = [("completed", result) for result in ("73", "0", "", "Error rate: 2")]
+    endings += [("incomplete", result) for result in failures]
     for programs in (0, 1, 1, 1, 2, 2, 2, 3) * 8:
         items: list[Item] = [{"type": "message", "role": "user"}]
         for status, result in dice.choices(endings, k=programs):
@@ -86,28 +85,27 @@ def runs(dice: Random) -> Iterator[Case]:
         yield {"items": items + dice.choice([[answer], [{"type": "program"}], []])}
 
 
-def numbers_in(text: str) -> set[int]:
-    return {int(digits) for digits in re.findall(r"\d+", text)}
+EXERCISES["11.2"] = Exercise(
+    how_it_ended,
+    runs,
+    mistakes="""
+    You judge by the first `program_output`. The model may have tried again.
+        [-1] ==> [0]
+    You report a failure even where a later program completed.
+        last["status"] != "completed" ==> any(each["status"] != "completed" for each in outputs)
+    A program can complete and print nothing: its `result` is then empty.
+        "printed nothing" ==> "printed"
+    A failed program can have an empty `result` too. Look at the `status` first.
+        != "completed" ==> != "completed" and last["result"]
+    """,
+)
 
 
-def without_commas(text: str) -> str:
-    return text.replace(",", "")
-
-
-def invented_numbers(
-    answer: str, sources: list[str], tidy: Callable[[str], str] = without_commas
-) -> set[int]:
-    return numbers_in(tidy(answer)) - numbers_in(" ".join(sources))
-
-
-def not_a_substring(answer: str, sources: list[str]) -> set[int]:
-    said = numbers_in(without_commas(answer))
-    return {number for number in said if not any(str(number) in source for source in sources)}
-
-
-def compared_as_text(answer: str, sources: list[str]) -> set[int]:
-    known = re.findall(r"\d+", " ".join(sources))
-    return {int(each) for each in re.findall(r"\d+", without_commas(answer)) if each not in known}
+def invented_numbers(answer: str, sources: list[str]) -> set[int]:
+    said = re.findall(r"\d+", answer.replace(",", ""))
+    text = " ".join(sources)
+    known = {int(digits) for digits in re.findall(r"\d+", text)}
+    return {int(number) for number in said if int(number) not in known}
 
 
 def answers(dice: Random) -> Iterator[Case]:
@@ -125,67 +123,18 @@ def answers(dice: Random) -> Iterator[Case]:
         }
 
 
-EXERCISES = {
-    "11.1": Exercise(
-        BEST_SELLER,
-        sales,
-        observe=observe_best_seller,
-        describe=describe_sales,
-        mistakes=[
-            Mistake(
-                "The grader defines `skus`, so your program must not declare it again.",
-                "const skus = [];",
-            ),
-            Mistake(
-                "You print the SKU that sold the least.",
-                BEST_SELLER.replace("b.units_sold - a.units_sold", "a.units_sold - b.units_sold"),
-            ),
-            Mistake(
-                "You always print the first SKU. That happens when the values that you compare "
-                "are not numbers: `get_sales` returns an object, with the number in `units_sold`.",
-                BEST_SELLER.replace("b.units_sold - a.units_sold", "b - a"),
-            ),
-            Mistake("You ask for fewer than 120 days.", BEST_SELLER.replace("120", "7")),
-        ],
-    ),
-    "11.2": Exercise(
-        how_it_ended,
-        runs,
-        mistakes=[
-            Mistake(
-                "You judge by the first `program_output`. The model may have tried again.",
-                partial(how_it_ended, which=0),
-            ),
-            Mistake(
-                "You report a failure even where a later program completed.", any_failure_counts
-            ),
-            Mistake(
-                "A program can complete and print nothing: its `result` is then empty.",
-                partial(how_it_ended, sees_empty=False),
-            ),
-            Mistake(
-                "A failed program can have an empty `result` too. Look at the `status` first.",
-                empty_before_failed,
-            ),
-        ],
-    ),
-    "11.3": Exercise(
-        invented_numbers,
-        answers,
-        mistakes=[
-            Mistake(
-                "You read 1,484 in the answer as two numbers. Remove its commas first.",
-                partial(invented_numbers, tidy=str),
-            ),
-            Mistake(
-                "You accept a number that is only part of another, as 42 is of 142.",
-                not_a_substring,
-            ),
-            Mistake("You compare digits as text, so 5 does not match 05.", compared_as_text),
-            Mistake(
-                "You remove the commas from the sources too, which makes one number of [42,31].",
-                lambda answer, sources: invented_numbers(answer, [*map(without_commas, sources)]),
-            ),
-        ],
-    ),
-}
+EXERCISES["11.3"] = Exercise(
+    invented_numbers,
+    answers,
+    mistakes="""
+    You read 1,484 in the answer as two numbers. Remove its commas first.
+        .replace(",", "") ==>
+    You accept a number that is only part of another, as 42 is of 142.
+        int(number) not in known ==> number not in text
+    You take 5 and 05 for different numbers. Compare them as numbers, not as text.
+        int(digits) ==> digits
+        int(number) not in ==> number not in
+    You read [42,31] in a source as one number. There, a comma separates numbers.
+        .join(sources) ==> .join(sources).replace(",", "")
+    """,
+)

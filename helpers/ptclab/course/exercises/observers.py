@@ -2,30 +2,29 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from openai import APIStatusError, OpenAI
 
+from ...common import Item
 from ...connection.client import SIMULATED_MODEL, local_client
-from ...loop.trace import Item, RunError
+from ...loop.trace import RunError
 from ...simulator import Plan, ScriptedModel, Simulator
-from ...tools.record import AnyTool, Tool
+from ...tools.record import AnyTool
 from ..offline import scripted
-from ..plans import PLANS
 from ..programs import run_program
-from .exercise import Words, result_of
+from .exercise import Words
 from .trial import quote_line, stop
 
 MAX_REQUESTS = 40
 MAX_REPEATS = 8
 MAX_PROGRAM_CALLS = 100
 ACCEPTED = Words("something that the simulator accepts")
-REFUSED_ARGUMENTS = Words("the arguments are refused before the function runs")
 
 
 class RecordingSimulator(Simulator):
-    """A simulator that keeps each request's body, and stops a loop that gets nowhere."""
+    """Keeps each request and response, and stops a loop that gets nowhere."""
 
     def __init__(
         self,
@@ -33,8 +32,10 @@ class RecordingSimulator(Simulator):
         habits: Sequence[str] = (),
         edit: Callable[[Item], Item] = lambda response: response,
     ) -> None:
-        super().__init__(ScriptedModel([*plans, *PLANS], habits))
+        super().__init__(ScriptedModel(plans, habits))
         self.bodies: list[Item] = []
+        self.answered: list[tuple[Item, Item]] = []
+        """The body of each request that was not refused, with its response."""
         self.client = local_client(self)
         self._edit = edit
 
@@ -44,26 +45,19 @@ class RecordingSimulator(Simulator):
             stop(f"it sent the same request {MAX_REPEATS} times, so its loop gets no further")
         if len(self.bodies) == MAX_REQUESTS:
             stop(f"it sent {MAX_REQUESTS} requests, far more than this case needs")
-        return self._edit(super().respond(body, *arguments, **options))
+        response = self._edit(super().respond(body, *arguments, **options))
+        self.answered.append((body, response))
+        return response
 
 
-def post(client: OpenAI, **body: object) -> Item:
+def post(client: OpenAI, model: str = SIMULATED_MODEL, **body: object) -> Item:
     """Send a request, and return the response as JSON. This is faster than `responses.create`."""
-    defaults = {
-        "model": SIMULATED_MODEL,
-        "store": False,
-        "include": ["reasoning.encrypted_content"],
-    }
+    defaults = {"model": model, "store": False, "include": ["reasoning.encrypted_content"]}
     response: Any = client.post("/responses", body=defaults | body, cast_to=object)
     return dict(response)
 
 
-def refusal(error: APIStatusError) -> Words:
-    message = error.body.get("message") if isinstance(error.body, dict) else error.message
-    return Words(f"the simulator refuses it: {message}")
-
-
-def sent_to_simulator(**body: object) -> Words:
+def sent_to_simulator(**body: Any) -> Words:
     """Return ACCEPTED, or the reason why this request cannot be sent."""
     try:
         json.dumps(body, allow_nan=False)
@@ -72,7 +66,8 @@ def sent_to_simulator(**body: object) -> Words:
     try:
         post(scripted()[0], **body)
     except APIStatusError as error:
-        return refusal(error)
+        message = error.body.get("message") if isinstance(error.body, dict) else error.message
+        return Words(f"the simulator refuses it: {message}")
     return ACCEPTED
 
 
@@ -80,16 +75,52 @@ def is_list_of_dicts(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(each, dict) for each in value)
 
 
+def only(kind: str, items: list[Item]) -> list[Item]:
+    return [item for item in items if item.get("type") == kind]
+
+
+def without_nulls(value: Any) -> Any:
+    """A field that is None counts as left out."""
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return [without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
 def brief(item: Item) -> Words:
     """Name an item by its type, since a whole one is too long to read in a list."""
-    return Words(
-        f"{item.get('type')} with a caller" if item.get("caller") else str(item.get("type"))
-    )
+    kind = item.get("type", "message" if "role" in item else "an item with no type")
+    if item.get("phase") == "commentary":
+        return Words(f"commentary {kind}")
+    return Words(f"{kind} with a caller" if item.get("caller") else str(kind))
 
 
-def parsed(text: object) -> object:
-    if not isinstance(text, str):
-        return Words(f"{type(text).__name__}, not text")
+def as_sent_back(items: list[Item], originals: list[Item]) -> list[Words]:
+    """Name each item, and say how it differs from the original that it stands for."""
+    originals = without_nulls(originals)
+
+    def told(item: Item) -> Words:
+        if item in originals:
+            return brief(item)
+        for original in originals:
+            if "id" in item and item["id"] == original.get("id"):
+                fields = [
+                    f"`{key}`" for key in item | original if item.get(key) != original.get(key)
+                ]
+                return Words(f"{brief(item)} (differs in {', '.join(sorted(fields))})")
+        return Words(f"{brief(item)} (not as it was received)")
+
+    return [told(item) for item in without_nulls(items)]
+
+
+def json_text(output: Any) -> Words:
+    """Describe an output so that two spellings of the same JSON are equal."""
+    try:
+        return Words(f"the JSON text {json.dumps(json.loads(output), sort_keys=True)}")
+    except (TypeError, ValueError):
+        return Words(f"{output!r}, which is not JSON text")
+
+
+def parsed(text: str) -> object:
     try:
         return json.loads(text, parse_constant=Words)  # NaN and Infinity, as JavaScript spells them
     except ValueError:
@@ -104,45 +135,44 @@ def run_javascript(
     code: str, tools: Sequence[AnyTool], **constants: object
 ) -> tuple[object, list[list[str]]]:
     """Return what the program printed or why it failed, and the tools called in each pause."""
-    code = code.strip()
+    cell = f"// %%program\n{code}"  # so that a line has the number that it has in its cell
     try:
-        done = run_program(code, tools, constants=constants, max_calls=MAX_PROGRAM_CALLS, threads=0)
+        done = run_program(cell, tools, constants=constants, max_calls=MAX_PROGRAM_CALLS, threads=0)
     except RunError as error:
         if len(error.run.calls) > MAX_PROGRAM_CALLS:
             stop(f"it made over {MAX_PROGRAM_CALLS} calls, as a loop that never ends does")
         return Words(f"the run stops: {error}"), []
     pauses = [[call.name for call in each.calls] for each in done.exchanges if each.calls]
-    output = next(item for item in done.items if item["type"] == "program_output")
+    output = only("program_output", done.items)[0]
     if output["status"] != "completed":
-        return _failure(output["result"], code), []
+        return _failure(output["result"], cell, constants), []
     if not output["result"]:
         return Words("nothing was printed: a program prints with text(…)"), pauses
     printed = parsed(output["result"])
     return Words("null") if printed is None else printed, pauses
 
 
-def _failure(reason: str, code: str) -> Words:
+def _failure(reason: str, cell: str, constants: Collection[str]) -> Words:
     if limit := re.search(r"exceeded the (time |memory )?limit[^.\n]*", reason):
         stop(f"it {limit[0]}, as a loop that never ends does")
+    line = ""
+    if place := re.search(r" \(line (\d+)[^)]*\)", reason):
+        number, reason = int(place[1]), reason.replace(place[0], "")
+        line = quote_line(number, "".join(cell.splitlines()[number - 1 : number]))
+    for name in constants:
+        if f"'{name}' has already been declared" in reason:
+            reason = f"the grader defines `{name}`, so your program must not declare it again"
     # What a program printed before it failed comes first in its output, on lines of its own.
     label = "the program fails, with this output:\n" if "\n" in reason else "the program fails: "
-    place = re.search(r" \(line (\d+)[^)]*\)", reason)
-    if not place:
-        return Words(label + reason)
-    number = int(place[1])
-    source = "".join(code.splitlines()[number - 1 : number])
-    return Words(label + reason.replace(place[0], ""), quote_line(number, source))
+    return Words(label + reason, line)
 
 
-def call_as_tool(answer: Any, **arguments: object) -> object:
+def call_as_tool(answer: AnyTool, **arguments: object) -> object:
     """Check the arguments, run the tool and read its result, as `run` would."""
-    if not isinstance(answer, Tool):
-        result = result_of(answer, *arguments.values())
-        untouched = isinstance(result, NotImplementedError)
-        return result if untouched else Words("a plain function, which is not a tool")
     try:
         checked = answer.signature.parse(json.dumps(arguments))
     except ValueError as error:
-        return Words(REFUSED_ARGUMENTS.text, f"the check of the arguments: {error}")
+        refused = "the arguments are refused before the function runs"
+        return Words(refused, f"the check of the arguments: {error}")
     result = answer.invoke(checked, None)
     return None if result is None else json.loads(answer.signature.serialise(result))

@@ -32,6 +32,8 @@ IDLE_SECONDS = 4
 TICK = 0.05
 LONGEST_SLEEP = 0.005
 KEPT_CHARACTERS = 2_000
+NOISE = rf" at 0x[0-9a-fA-F]+|{__package__}\.\w+\.|\w+\.<locals>\."
+"""What an error's message says of where an object is in memory, or where it was defined."""
 
 Stack = list[tuple[str, int]]
 """The module and line of each call that a thread is in."""
@@ -154,7 +156,9 @@ class _Copier:
             raised = caught and caught.tb_frame.f_globals.get("__package__") == __package__
             return self._raised(value) if raised else returned(value)
         if getattr(value, "shape", None) == ():  # a number or a string from numpy
-            return value.item()
+            value = value.item()
+        if isinstance(value, bool):  # Python holds that True == 1, but JSON and `run` do not
+            return Words(str(value))
         if value is None or isinstance(value, str | int | float | Words):
             return value
         if isinstance(value, Mapping):
@@ -171,8 +175,11 @@ class _Copier:
         return Words(f"an object of type {type(value).__name__}")
 
     def _raised(self, error: BaseException) -> Raised:
-        message = re.sub(r" at 0x[0-9a-fA-F]+", "", str(error))
+        message = re.sub(NOISE, "", str(error))
         text = f"{type(error).__name__}: {message}" if message else type(error).__name__
+        if error.__cause__:  # a library's advice can be wrong, where its cause says what to do
+            cause = re.sub(NOISE, "", str(error.__cause__)).partition("\n")[0]
+            text += f"\ncaused by {type(error.__cause__).__name__}: {cause}"
         line = self._line_of(error)
         # These two are kinds of RuntimeError, but never the one that a task asks for.
         if not isinstance(error, NotImplementedError | RecursionError):
