@@ -1,5 +1,8 @@
 """Answers in a learner's own words: right ones pass, and wrong ones get the truth."""
 
+import re
+import sys
+
 import pytest
 from lessons import exercises
 
@@ -19,6 +22,7 @@ RIGHT = [
     ("5.1", ("list(pool.map", "tuple(pool.map")),
     ("5.1", "import asyncio\ndef run_all(calls, functions):\n    async def main():\n        return await asyncio.gather(*(asyncio.to_thread(functions[c['name']], **json.loads(c['arguments'])) for c in calls))\n    return asyncio.run(main())"),
     ("6.3", ("@tool", '@tool(allowed_callers=["direct"])')),
+    ("6.3", "def find_best_seller(skus):\n    totals = {sku: sum(SHOP.daily_sales[sku]) for sku in skus}\n    best = max(totals, key=totals.get)\n    return {'units': totals[best], 'sku': best}"),
     ("7.2", ("return names", "return frozenset(names)")),
     ("9.2", ("so_far = error.run", "so_far = error.run\n            import time; time.sleep(600)")),
     ("9.3", "def collect(events):\n    if events[-1].type != 'response.completed':\n        raise RuntimeError\n    return [item.to_dict() for item in events[-1].response.output]"),
@@ -40,15 +44,17 @@ DIAGNOSED = [
     ("3.1", ('"type": "function_call_output", ', ""), 'Each output needs "type"'),
     ("3.1", ("json.dumps", ""), "use json.dumps"),
     ("3.3", ('**json.loads(call["arguments"])', 'call["arguments"]'), "`arguments` is JSON text"),
-    ("3.3", ("history, tools)", "history)"), "Pass `tools` to `send`"),
+    ("3.3", ("history, tools)", "history)"), "other tools than those in `tools`"),
     ("3.3", ("history, tools)", "history, [])"), "Your requests have no tools"),
     ("3.3", ('"type": "function_call_output", ', ""), 'Each output needs "type"'),
     ("3.3", ("json.dumps", ""), "use json.dumps"),
-    ("3.3", ("functions[call", '{"get_inventory": print}[call'), "`reply_to` does that"),
+    ("3.3", ("functions[call", '{"get_inventory": print}[call'), "somewhere other than in `functions`"),
     ("3.3", ("final_words(items)", 'final_words([item | {"phase": None} for item in items])'), "You stop at a message"),
-    ("4.1", ("order => !order.delivered", "o => { !o.delivered }"), "braces and no `return`"),
+    ("3.3", ("history += items", 'history += [item for item in items if item["type"] != "message"]'), "commentary out of the history"),
+    ("3.3", ("        history += items", '        for output in only("program_output", items):\n            return output["result"]\n        history += items'), "what the program printed"),
+    ("4.1", ("order => !order.delivered", "o => { !o.delivered }"), "You print 0 for every customer"),
     ("4.1", ("order.total", "order.price"), "Your sum is NaN"),
-    ("4.2", ("requested_units", "units"), "a field that does not exist"),
+    ("4.2", ("requested_units", "units"), "an empty array every time"),
     ("7.1", "def defer_all_but(entries, keep):\n    return [e | {'defer_loading': 'name' in e and e['name'] not in keep} for e in entries] + [{'type': 'tool_search'}]", "Only a function's entry"),
     ("7.2", "def loaded_names(entries, history):\n    return {e['name'] for e in entries + history if 'name' in e and not e.get('defer_loading')}", "functions that were called"),
     ("8.1", "def authorize(user, call):\n    if call.name == 'list_orders':\n        return call.arguments['customer_id'] == user\n    order = SHOP.orders.get(call.arguments.get('order_id'), {})\n    return order.get('customer_id', call.arguments.get('customer_id')) == user", "You allow any tool"),
@@ -73,7 +79,7 @@ UNDIAGNOSED = [
     ("9.2", ("for tries_left in (2, 1, 0):", "tries_left = 2\n    while True:"), "12 times, and did not give up"),
     ("9.2", "def persevere(client, model, question, tools):\n    try:\n        run(client, model, question, tools)\n    except RunError as error:\n        return resume(client, error.run, tools)", "returned nothing"),
     ("8.1", "def authorize(user, call):\n    order = SHOP.orders.get(call.arguments.get('order_id'), {})\n    owner = call.arguments['customer_id'] if call.name == 'list_orders' else order.get('customer_id')\n    return call.name != 'delete_order' and owner == user", "call.name = 'refund_order'"),
-    ("4.1", ("await ", ""), "line 2: const open"),
+    ("4.1", ("await ", ""), "line 3: const open"),
     ("4.1", "while (true) await tools.list_skus();", "as a loop that never ends does"),
     ("5.1", ("pool.map", "map"), "only 1 of the 2 did"),
     ("5.2", ("return requests,", "return requests + 7,"), "expected  (2, 2)\n    yours     (9, 2)"),
@@ -90,6 +96,9 @@ UNDIAGNOSED = [
     ("9.1", ("receipt = send_money(amount)", "try:\n            receipt = send_money(amount)\n        except Exception as error:\n            raise RuntimeError from error"), "yours     raises RuntimeError"),
     ("3.1", "def next_input(history, items, results):\n    reply, replies = {'type': 'function_call_output'}, []\n    for call in (item for item in items if item['type'] == 'function_call'):\n        reply |= {key: call[key] for key in ('call_id', 'caller') if key in call}\n        replies.append(reply | {'output': json.dumps(results[call['call_id']])})\n    return history + items + replies", "function_call with a caller, function_call]"),
     ("8.2", "spent = []\ndef approver(limit):\n    def approve(call):\n        order = SHOP.orders.get(call.arguments.get('order_id'))\n        if call.name == 'refund_order' and order and sum(spent) + order['total'] <= limit:\n            spent.append(order['total'])\n            return True\n    return approve", "decides [None], where the first decided [True]"),
+    ("3.3", ("history += items", 'history += [{k: v for k, v in i.items() if k != "phase"} for i in items]'), "message (differs in `phase`)"),
+    ("4.2", "const skus = [];", "the grader defines `skus`"),
+    ("11.1", "\n\n// the best\ntext(best);", "line 5: text(best);"),
     ("10.2", ("* 30", "* 31"), "runs_per_day = "),
 ]  # fmt: skip
 
@@ -127,6 +136,55 @@ def test_another_mistake_gets_evidence_and_no_guess(number, answer, words):
     assert not [m for m in find_exercise(number).wrong_answers if m.hint in marked.words]
 
 
+HALF_DONE = [
+    ("1.1", "def base_url(pasted):\n    if pasted.startswith('https://'):\n        return f'https://{pasted.split(\"/\")[2]}/openai/v1/'\n    raise NotImplementedError"),
+    ("1.1", "def base_url(pasted):\n    host = pasted.split('/')\n    raise NotImplementedError"),
+    ("1.2", "def ask(client, deployment, question):\n    response = client.responses.create(model=deployment, input=question, store=False)\n    raise NotImplementedError"),
+    ("3.3", "def ask_within(client, model, question, tools, functions, max_calls):\n    items = send(client, model, question, tools)\n    raise NotImplementedError"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("number", "answer"), HALF_DONE, ids=numbers(HALF_DONE))
+def test_half_an_answer_is_shown_the_case_that_reaches_the_stubs_raise(number, answer):
+    words = verdict(number, answer).words
+    assert "The smallest case that fails" in words and "still reaches the stub's" in words
+
+
+WRITTEN_OTHERWISE = [
+    ("4.1", "text(0)", "You print 0 for every customer"),
+    ("4.2", "text([])", "an empty array every time"),
+    ("4.2", "text(skus)", "You print every SKU"),
+    ("4.3", ("late.sort((a, b) => b.total - a.total);", ""), "the first late order"),
+    ("11.1", "text(skus[0])", "always print the first SKU"),
+]
+
+
+@pytest.mark.parametrize(("number", "answer", "words"), WRITTEN_OTHERWISE)
+def test_a_hint_speaks_of_no_code_that_the_answer_lacks(number, answer, words):
+    hint = verdict(number, answer).words.split("\n\n")[-1]
+    assert words in hint and not re.search("filter|reduce|sort|async|compar", hint)
+
+
+@pytest.mark.parametrize("number", ["5.1", "12.3"])
+def test_an_error_names_the_function_as_the_task_does(number):
+    words = verdict(number, ('**json.loads(call["arguments"])', '**call["arguments"]')).words
+    assert re.search(r"TypeError: get_\w+\(\) argument after \*\*", words)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes any TypedDict there")
+def test_the_cause_is_shown_where_a_librarys_own_advice_is_wrong():
+    words = verdict(
+        "12.1",
+        """
+def shipping_agent(sdk_model):
+    from typing import TypedDict
+    @agents.function_tool(allowed_callers=["programmatic"])
+    def get_shipment(order_id: str) -> TypedDict("Shipment", {"city": str}): ...
+""",
+    ).words
+    assert "typing_extensions.TypedDict" in words
+
+
 def test_the_evidence_is_in_the_terms_of_the_case():
     assert "yours     NaN" in verdict("4.1", "text(NaN)").words
     unanswered = verdict("3.1", "def next_input(history, items, results): return history + items")
@@ -143,9 +201,9 @@ def test_the_formula_for_traffic_agrees_with_the_simulator(rounds, mode):
 def test_the_solution_of_a_fair_check_accepts_only_the_right_answers():
     exercise = find_exercise("10.1")
     for case in exercise.cases:
-        right = case["answer"] in (
+        right = case["text"] in (
             layout(dict(order(case["expected"].items())))
             for layout in LAYOUTS
             for order in (iter, reversed)
         )
-        assert exercise.solution(case["expected"], case["depots"])(case["answer"]) == right, case
+        assert exercise.solution(case["expected"], case["depots"])(case["text"]) == right, case

@@ -1,5 +1,6 @@
 """What holds for every exercise of every lesson."""
 
+import ast
 import pkgutil
 import re
 import tomllib
@@ -41,6 +42,23 @@ def test_the_stub_is_not_attempted_and_the_printed_solution_is_correct(number):
     printed = PRINTED[number]
     assert printed.verdict().words == "not attempted yet."
     assert printed.verdict(printed.solution).words == "correct."
+
+
+def filled_in(printed):
+    """Keep the stub's own lines, and put the body of the solution in place of its `raise`."""
+    if printed.is_javascript:
+        return f"{printed.stub.partition(chr(10))[2]}\n{printed.solution}"
+    stub, solution = ast.parse(printed.stub).body[-1], ast.parse(printed.solution).body
+    position = next(n for n, node in enumerate(solution) if getattr(node, "name", "") == stub.name)
+    stub.body[-1:] = solution[position].body
+    solution[position] = stub
+    return "\n".join(map(ast.unparse, solution))
+
+
+# The task of 2.3 is to write the decorator and the annotations, which a stub's body cannot hold.
+@pytest.mark.parametrize("number", [number for number in PRINTED if number != "2.3"])
+def test_the_stub_is_correct_once_it_is_filled_in(number):
+    assert PRINTED[number].verdict(filled_in(PRINTED[number])).words == "correct."
 
 
 @pytest.mark.slow

@@ -54,15 +54,14 @@ TOOLS: list[AnyTool] = [tool(get_price), tool(get_postage)]
 
 
 def watched(on_call: Callable[[Words], object]) -> Functions:
-    """Return the functions, each of which first tells `on_call` of the call."""
+    """Return the functions, each of which first describes its call to `on_call`."""
 
     def watch(name: str, function: Callable[..., object]) -> Callable[..., object]:
         @wraps(function)
         def call(*values: object, **named: object) -> object:
-            result = function(*values, **named)
             arguments = sorted(map(repr, (*values, *named.values())), reverse=True)
             on_call(Words(f"{name}({', '.join(arguments)})"))
-            return result
+            return function(*values, **named)
 
         return call
 
@@ -85,7 +84,7 @@ def basket(rounds: list[int]) -> Plan:
 
 
 def basket_run(rounds: list[int], mode: Mode, habits: tuple[str, ...] = ()) -> Run:
-    return run(*scripted([basket(rounds)], habits=habits), QUESTION, TOOLS, mode=mode, threads=0)
+    return run(*scripted([basket(rounds)], habits=habits), QUESTION, TOOLS, mode=mode)
 
 
 def run_call(call: Item, functions: Functions) -> Any:
@@ -104,8 +103,7 @@ def next_input(history: list[Item], items: list[Item], results: Results) -> list
 
 
 WRONG_ARGUMENTS = """
-    You give the function `arguments` as they came, which is as JSON text. Parse the text, and
-    pass its keys by name with **.
+    `arguments` is JSON text. Parse it, and pass its keys by name with **.
         **json.loads(call["arguments"]) ==> call["arguments"]
 """
 WRONG_REPLIES = """
@@ -384,8 +382,11 @@ EXERCISES["3.3"] = Exercise(
     You return the commentary together with the answer. Return only the final message's text.
         message_text(messages[-1]) ==> "".join(map(message_text, only("message", items)))
     You return what the program printed. The answer is the message that the model writes next.
-        if messages and not calls: ==> if (out := only("program_output", items)) or messages:
+        messages and not calls ==> (out := only("program_output", items)) or messages
         message_text(messages[-1]) ==> out[0]["result"] if out else message_text(messages[-1])
+    You return what the program printed if no answer comes with it. Send another request for that.
+        messages and not calls ==> (out := only("program_output", items)) or messages
+        message_text(messages[-1]) ==> message_text(messages[-1]) if messages else out[0]["result"]
     You limit each response's calls. The limit is on the total of all responses.
         made += ==> made =
     A total of exactly `max_calls` is allowed.

@@ -104,7 +104,7 @@ def workloads(dice: Random) -> Iterator[Case]:
 
 def observe_saving(answer: Callable[..., object], frame: pd.DataFrame, runs_per_day: int) -> Facts:
     dollars = answer(frame, runs_per_day)
-    return {"result": round(dollars, 2) if isinstance(dollars, float) else dollars}
+    return {"result": round(dollars, 6) if isinstance(dollars, float) else dollars}
 
 
 EXERCISES["10.2"] = Exercise(

@@ -15,8 +15,7 @@ from mcp.types import CallToolResult, TextContent
 
 from ...common import Item
 from ..async_client import async_client
-from ..offline import scripted
-from ..programs import fenced
+from ..offline import fenced, scripted
 from ..shop import SHOP
 from .exercise import Case, Exercise, Facts, Words, listed
 from .lesson_03 import FUNCTIONS, WRONG_REPLIES, Functions, reply_to, run_call

@@ -12,8 +12,7 @@ from ...connection.client import SIMULATED_MODEL, local_client
 from ...loop.trace import RunError
 from ...simulator import Plan, ScriptedModel, Simulator
 from ...tools.record import AnyTool
-from ..offline import scripted
-from ..programs import run_program
+from ..offline import run_program, scripted
 from .exercise import Words
 from .trial import quote_line, stop
 
@@ -137,7 +136,7 @@ def run_javascript(
     """Return what the program printed or why it failed, and the tools called in each pause."""
     cell = f"// %%program\n{code}"  # so that a line has the number that it has in its cell
     try:
-        done = run_program(cell, tools, constants=constants, max_calls=MAX_PROGRAM_CALLS, threads=0)
+        done = run_program(cell, tools, constants=constants, max_calls=MAX_PROGRAM_CALLS)
     except RunError as error:
         if len(error.run.calls) > MAX_PROGRAM_CALLS:
             stop(f"it made over {MAX_PROGRAM_CALLS} calls, as a loop that never ends does")
@@ -162,9 +161,7 @@ def _failure(reason: str, cell: str, constants: Collection[str]) -> Words:
     for name in constants:
         if f"'{name}' has already been declared" in reason:
             reason = f"the grader defines `{name}`, so your program must not declare it again"
-    # What a program printed before it failed comes first in its output, on lines of its own.
-    label = "the program fails, with this output:\n" if "\n" in reason else "the program fails: "
-    return Words(label + reason, line)
+    return Words(f"the program fails: {reason}", line)
 
 
 def call_as_tool(answer: AnyTool, **arguments: object) -> object:

@@ -177,9 +177,11 @@ class _Copier:
     def _raised(self, error: BaseException) -> Raised:
         message = re.sub(NOISE, "", str(error))
         text = f"{type(error).__name__}: {message}" if message else type(error).__name__
-        if error.__cause__:  # a library's advice can be wrong, where its cause says what to do
-            cause = re.sub(NOISE, "", str(error.__cause__)).partition("\n")[0]
-            text += f"\ncaused by {type(error.__cause__).__name__}: {cause}"
+        if cause := error.__cause__:  # a library's own message can hide what has to be done
+            while cause.__cause__:
+                cause = cause.__cause__
+            first_line = re.sub(NOISE, "", str(cause)).partition("\n")[0]
+            text += f"\ncaused by {type(cause).__name__}: {first_line}"
         line = self._line_of(error)
         # These two are kinds of RuntimeError, but never the one that a task asks for.
         if not isinstance(error, NotImplementedError | RecursionError):
