@@ -1,6 +1,9 @@
 """Lessons 3, 8 and 9, off their printed path."""
 
 import re
+import signal
+from functools import partial
+from itertools import count
 
 import pytest
 from lessons import cells
@@ -27,8 +30,8 @@ def sections(number):
     return found
 
 
-def execute(*parts):
-    namespace = {"__name__": "__main__"}
+def execute(*parts, **names):
+    namespace = {"__name__": "__main__", **names}
     for part in parts:
         for source in part:
             exec(source, namespace)
@@ -57,6 +60,34 @@ def test_lesson_3_reports_a_weak_model_in_words(steps, words, monkeypatch, capsy
     execute(*sections("03"))
     printed = capsys.readouterr().out
     assert "wrote no program that calls our functions" in printed and words in printed
+
+
+def section_with(words):
+    opening, *others = sections("09")
+    return opening, next(section for section in others if words in "".join(section))
+
+
+def test_lesson_9_leaves_commentary_out_of_a_stored_answer(monkeypatch, capsys):
+    chatty = partial(connect, habits=["commentary"])
+    printed = []
+    for how in (connect, chatty):
+        monkeypatch.setattr("ptclab.connect", lambda how=how, **_: how(offline=True))
+        execute(*section_with("ask_stored"))
+        printed.append(capsys.readouterr().out.splitlines()[-1])
+    assert printed[0] == printed[1] and "11 units" in printed[0]
+
+
+def test_lesson_9_resumes_the_run_that_was_just_made(capsys):
+    def interrupt_the_third_step(_):
+        if next(naps) == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    naps = count(1)
+    opening, section = section_with("FIVE_STEPS")
+    steps = [source.replace("time.sleep", "nap") for source in section[-2:]]
+    execute(opening, steps, steps, nap=interrupt_the_third_step)
+    lists = re.findall(r"\[.*\]", capsys.readouterr().out)
+    assert lists == ["[1, 2, 3, 3, 4, 5]", *["[1, 2, 3, 4, 5]"] * 3]
 
 
 @pytest.mark.slow
