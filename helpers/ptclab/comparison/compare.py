@@ -30,8 +30,8 @@ from ..loop.run import run
 from ..loop.trace import Run, RunError, RunInterrupted, Usage
 from ..tools.record import MODES, AnyTool, Mode
 from ..tools.toolset import by_name, definitions
-from .exact import equals
-from .grading import mentions
+from .checks import equals, mentions
+from .progress import progress
 from .rows import COLUMNS, Attempt, figures, outcome, outgrew
 from .task import CallsMadeOnce, Task
 
@@ -73,8 +73,6 @@ def compare(
     run is a row, and an interrupt returns the rows so far.
     """
     import pandas as pd
-
-    from .progress import progress
 
     tasks = [tasks] if isinstance(tasks, Task) else list(tasks)
     check_client(client)

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from IPython.core.getipython import get_ipython
-from IPython.display import display
-from ipywidgets import IntProgress
-from tqdm import tqdm
-
 
 @contextmanager
 def progress(total: int, label: str = "Comparing") -> Iterator[Callable[..., object]]:
     """Yield a function that moves the bar on, by one unless it is given a number."""
+    from IPython.core.getipython import get_ipython
+    from IPython.display import display
+    from ipywidgets import IntProgress
+    from tqdm import tqdm
+
     if not hasattr(get_ipython(), "kernel"):
         with tqdm(total=total, desc=label, leave=False, disable=None) as line:
             yield line.update

@@ -16,7 +16,7 @@ from ..estimates import (
 )
 from ..loop.text import printable
 from ..loop.trace import Run, RunError, Usage
-from .check import Check
+from .checks import Check
 from .task import Task
 from .transcript import Transcript
 

@@ -14,7 +14,7 @@ from typing import Any, Self
 from ..loop.policy import Policy
 from ..tools.record import AnyTool
 from ..tools.values import to_data
-from .exact import Equals
+from .checks import Equals
 
 
 @dataclass(frozen=True)
