@@ -15,12 +15,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from random import Random
+from statistics import median
 
 from ptclab import screen
 from ptclab.common import Item
 from ptclab.course.shop_logs import shop_logs
 
 MOST_SECONDS, MOST_MEGABYTES, MOST_GROWTH = 30, 1000, 12
+REPEATS = 3
 WRITES = ["cancel_order"]
 
 
@@ -76,7 +78,8 @@ def main() -> int:
             cpu_seconds = []
             for size in (1_000, 10_000):
                 pool.submit(write_log, make, size, path).result()
-                seconds, cpu, megabytes, rows = pool.submit(measure, path).result()
+                trials = [pool.submit(measure, path).result() for _ in range(REPEATS)]
+                seconds, cpu, megabytes, rows = map(median, zip(*trials, strict=True))
                 assert rows == (1 if make is one_conversation else size)
                 print(
                     f"{make.__name__}({size:,}): a file of {path.stat().st_size / 1e6:.0f} MB "

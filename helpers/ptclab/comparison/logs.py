@@ -87,20 +87,26 @@ def _values_in_file(path: Path) -> Iterator[tuple[str, Any]]:
         raise ValueError(TOO_LARGE)
     with path.open("rb") as raw, progress(size, "Reading") as advance:
         file = TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors="replace")
-        # A list of messages is one record. Any other list that opens the file holds the records.
-        _, first = next(_json_values(file, enter_list=True), ("", None))
-        file.seek(0)
         shown = 0
-        for each in _json_values(file, not (isinstance(first, dict) and "role" in first)):
+        for each in _json_values(file, enter_list=_is_list_of_records(file)):
             yield each
             advance(raw.tell() - shown)
             shown = raw.tell()
 
 
+def _is_list_of_records(file: TextIO) -> bool:
+    """A list that opens a file holds the records, unless it holds messages and so is one."""
+    if not file.read(CHUNK).lstrip().startswith("["):
+        return False
+    _, first = next(_json_values(file, enter_list=True), ("", None))
+    return not (isinstance(first, dict) and "role" in first)
+
+
 def _json_values(file: TextIO, enter_list: bool) -> Iterator[tuple[str, Any]]:
     """Decode one value at a time, so that a large file is never in memory whole."""
+    file.seek(0)
     text = file.read(CHUNK)
-    if enter_list and text.lstrip().startswith("["):
+    if enter_list:
         text = text.replace("[", " ", 1)
     decoder, done, line = json.JSONDecoder(), 0, 1
     while True:
