@@ -1,9 +1,8 @@
 """Learn and try programmatic tool calling in the Azure OpenAI Responses API."""
 
 from .comparison.advice import recommend
+from .comparison.checks import equals, mentions
 from .comparison.compare import compare
-from .comparison.exact import equals
-from .comparison.grading import mentions
 from .comparison.screen import screen
 from .comparison.task import Task
 from .connect import connect

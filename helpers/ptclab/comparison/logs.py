@@ -5,17 +5,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypeGuard, get_args
 
-from openai.types.responses import ResponseOutputItem
 from pydantic import BaseModel
 
 from ..common import Item
-from .progress import progress
 
 MAX_BYTES = 4_000_000_000
 MAX_RECORDS = 1_000_000
@@ -37,10 +35,6 @@ UNPRICED_PARTS = (
     *("image_url", "input_image", "input_audio", "file", "input_file", "blob", "uri"),
     *("reasoning", "server_tool_call", "server_tool_call_response"),
 )
-RESPONSES_ITEMS = [
-    get_args(item.model_fields["type"].annotation)[0]
-    for item in get_args(get_args(ResponseOutputItem)[0])
-]
 CHUNK = 1 << 20  # characters
 BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff]*")  # joined files have a byte order mark inside
 
@@ -83,6 +77,8 @@ def read_conversations(logs: str | PathLike[str] | Iterable[Any]) -> list[Record
 
 def _values_in_file(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield the line and the value of each record in a JSON or JSON Lines file."""
+    from .progress import progress
+
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(TOO_LARGE)
     with path.open("rb") as raw, progress(size, "Reading") as advance:
@@ -199,10 +195,18 @@ def _message_events(message: Any) -> Iterator[Event]:
         yield _result(message.get("output"), message.get("call_id"))
     elif kind == "program":
         raise ValueError("is a program. Screening needs a log of an agent that calls directly.")
-    elif kind in RESPONSES_ITEMS and kind != "message":
+    elif kind in _item_types() and kind != "message":
         yield Event("unpriced", name=str(kind))
     else:
         raise ValueError(f"has the role {role!r:.40} and the type {kind!r:.40}. {MESSAGE_FORM}")
+
+
+@cache
+def _item_types() -> list[str]:
+    from openai.types.responses import ResponseOutputItem  # here, since an old SDK lacks it
+
+    items = get_args(get_args(ResponseOutputItem)[0])
+    return [get_args(item.model_fields["type"].annotation)[0] for item in items]
 
 
 def _content_events(speaker: str, content: Any) -> Iterator[Event]:

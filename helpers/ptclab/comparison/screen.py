@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..estimates import EXAMPLE_PRICES, Prices
 from .logs import Event, Record, read_conversations
-from .progress import progress
 from .transcript import CONVERSATION_COLUMNS, ToolCall, Transcript, Turn, conversation_figures
 
 if TYPE_CHECKING:
@@ -28,6 +27,8 @@ def screen(
     tools that change something, and may be empty. No tool is run, and nothing is sent.
     """
     import pandas as pd
+
+    from .progress import progress
 
     names = [writes] if isinstance(writes, str) else list(writes)
     if not all(isinstance(name, str) for name in names):
