@@ -1,11 +1,14 @@
 import asyncio
 import multiprocessing
 import os
+import signal
+import threading
 
 import pytest
 
 from ptclab import RunError, tool
 from ptclab.course import run_program
+from ptclab.course.async_client import wait_for
 
 
 @pytest.mark.parametrize("threads", [0, 32])
@@ -67,3 +70,19 @@ def test_a_forked_child_has_a_loop_of_its_own():
     child.kill()
     assert code == 0
     assert loop_id.invoke({}) == ours
+
+
+def test_an_interrupt_cancels_what_is_waited_for():
+    cancelled = threading.Event()
+
+    async def endless():
+        await asyncio.sleep(0.05)
+        signal.raise_signal(signal.SIGINT)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    with pytest.raises(KeyboardInterrupt):
+        wait_for(endless())
+    assert cancelled.wait(10)

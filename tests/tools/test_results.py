@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from http import HTTPMethod
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -168,6 +169,7 @@ BY_AIRPORT = FRAME.groupby("airport")
             {"n": 1, "x": None, "t": None},
         ),
         (Mapping[str, int], MappingProxyType({"a": 1}), {"a": 1}),
+        (dict[HTTPMethod, int], {HTTPMethod.GET: 1}, {"GET": 1}),
         (Counter[str], Counter("aa"), {"a": 2}),
         (dict | None, None, None),
         (list[dict], rows("select 1 a, null b, 1 a"), [{"a": 1, "b": None}]),
@@ -339,6 +341,10 @@ def test_keys_that_may_be_data_are_described_as_a_map(keys):
 )
 def test_a_samples_labels_are_not_sent(example):
     assert "alice" not in json.dumps(giving(example=example).definition()).lower()
+
+
+def test_a_row_of_a_frame_is_a_sample_with_fields():
+    assert list(giving(example=FRAME.iloc[0]).output_schema["properties"]) == ["airport", "delay"]
 
 
 @pytest.mark.parametrize("example", [[], {}, [1, "a", None, {"b": None}], [[1], None], "text", 0])

@@ -19,6 +19,7 @@ from ..tools.schema import json_type
 from ..tools.values import Converter, Inexact, differences, field_names, from_json, has_labels
 
 MOST_REASONS = 3
+SIGNIFICANT_DIGITS = 12
 _Name = tuple[str, ...]
 
 
@@ -77,10 +78,8 @@ class _Answer(Converter):
         if not isinstance(data, float | Decimal):
             return data
         # The last digits of a sum depend on the order in which it was added up. Cents never do.
-        rounded = round(data, max(2, 11 - math.floor(math.log10(abs(data) or 1))))
-        if isinstance(rounded, Decimal):
-            return super().convert(rounded)
-        return int(rounded) if rounded.is_integer() else rounded
+        places = max(2, SIGNIFICANT_DIGITS - 1 - Decimal(data).adjusted())
+        return super().convert(Decimal(f"{data:.{places}f}"))
 
     def table(self, table: Any) -> Any:
         if table.ndim == 1 and any(table.index.names):  # as keys, its labels would be shown
@@ -121,7 +120,7 @@ def _schema(samples: list[Any], in_a_list: bool = False) -> Item:
 
 
 def _refuse_data_as_names(record: Item) -> None:
-    fields = field_names(record)
+    fields = field_names(dict(record))  # a Series here is a frame's row, whose labels are fields
     if keys := [key for key in record if key not in fields]:
         raise ValueError(
             f"A key among {keys[:3]} looks like part of the answer, and the schema would show it "
@@ -153,7 +152,7 @@ class Mentions(Check):
         between = [found[start + 1 : end] for start, end in pairwise([-1, *cuts, len(found)])]
         readings = []
         for stretches in (between[1:], between[:-1]):
-            beside = defaultdict(list)
+            beside: dict[object, list[_Name | Decimal]] = defaultdict(list)
             for cut, stretch in zip(cuts, stretches, strict=True):
                 beside[found[cut]] += stretch
             readings.append(

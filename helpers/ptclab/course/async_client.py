@@ -1,10 +1,14 @@
-"""An `AsyncOpenAI` for wherever `connect()` has connected, which may be this very process."""
+"""Async code in a notebook: a client for wherever `connect()` connected, and a way to wait."""
 
 import asyncio
 import json
 
 import httpx2
 from openai import APIStatusError, AsyncOpenAI, OpenAI
+
+from ..tools.event_loop import wait_for
+
+__all__ = ["async_client", "wait_for"]
 
 
 def async_client(client: OpenAI) -> AsyncOpenAI:

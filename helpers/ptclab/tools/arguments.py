@@ -158,7 +158,8 @@ def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
             return value
         if not isinstance(value, int) and not math.isfinite(value):
             raise ValueError(f"{place_of('', *path)}: JSON has no infinity and no NaN")
-        may_be_rounded = origin == "programmatic" and abs(value) > LARGEST_SAFE_INTEGER
+        is_safe = -LARGEST_SAFE_INTEGER <= value <= LARGEST_SAFE_INTEGER
+        may_be_rounded = origin == "programmatic" and not is_safe
         if not (may_be_rounded or isinstance(value, Decimal)):
             return value
         declared = schemas.types_at(annotated, path) - {"null"}

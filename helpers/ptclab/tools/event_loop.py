@@ -4,8 +4,11 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
+from concurrent.futures import wait
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class _Loops:
@@ -35,17 +38,23 @@ if hasattr(os, "register_at_fork"):  # a child inherits the loops, but not their
 _enclosing: ContextVar[tuple[int, asyncio.Task[Any] | None]] = ContextVar("enclosing tool")
 
 
-def wait_for(coroutine: Coroutine[Any, Any, object]) -> object:
-    """Run a tool's coroutine to its end, and return its result."""
+def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end, and return its result. An interrupt cancels it."""
     depth, outer_task = _enclosing.get((0, None))
     if outer_task and asyncio.current_task(outer_task.get_loop()) is outer_task:
         depth += 1  # an async tool has called `run`, and blocks its own loop until that returns
 
-    async def contained() -> object:
+    async def contained() -> T:
         _enclosing.set((depth, asyncio.current_task()))
         try:
             return await coroutine
         except SystemExit as leaving:  # it would stop the loop that every async tool needs
             raise RuntimeError(f"it called sys.exit({leaving.code!r})") from leaving
 
-    return asyncio.run_coroutine_threadsafe(contained(), _loops.at(depth)).result()
+    future = asyncio.run_coroutine_threadsafe(contained(), _loops.at(depth))
+    try:
+        while not future.done():
+            wait([future], timeout=0.05)  # a longer wait would hold up an interrupt on Windows
+        return future.result()
+    finally:
+        future.cancel()

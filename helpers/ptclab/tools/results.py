@@ -12,7 +12,7 @@ from .annotations import SchemaWriter, classes_within, introduce_typed_dicts
 from .schema import Schema, closed, for_the_wire, is_untyped, json_type, with_items
 from .signature import Origin
 from .validation import checker
-from .values import Converter, Labelled, field_names, json_text, parsed_if_json, to_data
+from .values import Converter, field_names, json_text, parsed_if_json, to_data
 
 MAX_OUTPUT_CHARACTERS = 10_485_760
 
@@ -87,10 +87,11 @@ def _described(samples: list[Any]) -> Schema:
     if "array" in kinds:
         lists = [sample for sample in samples if isinstance(sample, list)]
         schema["items"] = _described([item for each in lists for item in each])
-    by_field, by_other_keys = defaultdict(list), []
+    by_field: dict[str, list[Any]] = defaultdict(list)
+    by_other_keys: list[Any] = []
     for sample in samples:
         if isinstance(sample, dict):
-            names = [] if isinstance(sample, Labelled) else field_names(sample)
+            names = field_names(sample)
             for key, value in sample.items():
                 (by_field[key] if key in names else by_other_keys).append(value)
     if by_field:

@@ -19,7 +19,15 @@ _SHAPE = {
     "additionalProperties",
 }
 _JSON_TYPES = {str: "string", bool: "boolean", list: "array", dict: "object"}
-_HOLDS_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}
+_HOLDS_SCHEMAS = {
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "propertyNames",
+    "anyOf",
+    "oneOf",
+    "allOf",
+}
 _HOLDS_NAMED_SCHEMAS = {"properties", "$defs", "definitions"}
 
 

@@ -10,7 +10,7 @@ import re
 import sqlite3
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
@@ -21,6 +21,7 @@ from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 LARGEST_SAFE_INTEGER = 2**53 - 1  # JavaScript's Number.MAX_SAFE_INTEGER
+_ARRAYS = (Sequence, Set, ValuesView, Iterator)
 
 
 def to_data(value: object, place: str = "result", *, for_program: bool = True) -> Any:
@@ -55,7 +56,7 @@ def parsed_if_json(text: str) -> Any:
     """Parse the text of a JSON object or array. Any other text, such as "3.10", stays text."""
     try:
         return from_json(text) if text.lstrip().startswith(("{", "[")) else text
-    except json.JSONDecodeError:
+    except (json.JSONDecodeError, RecursionError):
         return text
 
 
@@ -66,7 +67,7 @@ class Inexact(ValueError):
 
 
 class Labelled(dict[str, Any]):
-    """What a Series becomes: an object whose keys are labels, and so are data."""
+    """What a Series becomes: an object whose keys are labels, and so are likely to be data."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Converter:
         return self._other(_from_libraries(value))
 
     def table(self, table: Any) -> Any:
-        """Convert a DataFrame or a Series. Only pandas' own 0, 1, 2… is not kept as labels."""
+        """Convert a DataFrame to rows, and a Series to an object or an array."""
         if table.ndim == 1 and table.index.nlevels == 1:
             if has_labels(table):
                 return Labelled(self._object(table.items()))
@@ -112,21 +113,22 @@ class Converter:
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
     def _other(self, value: Any) -> Any:
-        is_declared = not self.declared.isdisjoint(type(value).__mro__[:-1])
-        if _is_a(type(value), "pandas", "DataFrame", "Series"):
+        kind: type = type(value)
+        is_declared = not self.declared.isdisjoint(kind.__mro__[:-1])
+        if _is_a(kind, "pandas", "DataFrame", "Series"):
             return self.table(value)
         if isinstance(value, BaseModel):
             model = self._within_model(value)
             return model if is_declared else self._by_pydantic(model)
         if is_dataclass(value) and not isinstance(value, type):
             return self._dataclass(value, is_declared)
-        if hasattr(value, "_asdict") and type(value) not in self.declared:
+        if hasattr(value, "_asdict") and kind not in self.declared:
             return self.convert(value._asdict())
         if isinstance(value, Decimal):
             return value if is_declared else self._decimal(value)
         if isinstance(value, sqlite3.Row):
             return self.convert(_record(zip(value.keys(), value, strict=True)))
-        if value is None or type(value) in (str, bool, int, float, dict):
+        if value is None or kind in (str, bool, int, float, dict):
             return self.convert(value)
         if isinstance(value, Enum | str | bytes | bytearray) or not isinstance(value, _ARRAYS):
             return value if is_declared else self._by_pydantic(value)
@@ -207,28 +209,27 @@ class Converter:
         try:
             data = to_jsonable_python(value, fallback=self.from_unknown_class)
         except (PydanticSerializationError, UnicodeError) as error:
-            raise Inexact(f"{type(value).__name__} is not JSON: {error}") from None
+            raise Inexact(f"{type(value).__name__} is not JSON ({error}), so use text") from None
         return self.convert(data)
 
     def from_unknown_class(self, value: object) -> Any:
         """Convert what pydantic meets and cannot write, such as a frame inside a model."""
         known = _from_libraries(value)
-        if type(known) is type(value) and not _is_a(type(value), "pandas", "DataFrame", "Series"):
-            raise Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
+        kind: type = type(value)
+        if type(known) is kind and not _is_a(kind, "pandas", "DataFrame", "Series"):
+            raise Inexact(f"{kind.__name__} is not JSON, so use a dict, a list or a string")
         return self.convert(known)
 
 
-_ARRAYS = Sequence | Set | MappingView | Iterator
-
-
 def has_labels(table: Any) -> bool:
-    index = table.index
-    is_default = _is_a(type(index), "pandas", "RangeIndex") and (index.start, index.step) == (0, 1)
-    return index.name is not None or not is_default
+    """Say whether a frame or a Series has any index but pandas' default of 0, 1, 2…"""
+    import pandas as pd
+
+    return not table.index.identical(pd.RangeIndex(len(table)))
 
 
 @lru_cache(maxsize=1024)
-def _is_a(kind: type, library: str, *classes: str) -> bool:
+def _is_a(kind: Any, library: str, *classes: str) -> bool:
     """Recognise a library's classes without importing it, which takes long."""
     module = sys.modules.get(library)
     return module is not None and issubclass(kind, tuple(getattr(module, c) for c in classes))
@@ -236,7 +237,8 @@ def _is_a(kind: type, library: str, *classes: str) -> bool:
 
 def _from_libraries(value: Any) -> Any:
     """Return Python's own form of an array or a single value from NumPy or pandas."""
-    if _is_a(type(value), "numpy", "ndarray", "generic"):
+    kind: type = type(value)
+    if _is_a(kind, "numpy", "ndarray", "generic"):
         if value.dtype.names:
             return {name: value[name] for name in value.dtype.names}
         if value.dtype.kind not in "mM":
@@ -246,9 +248,9 @@ def _from_libraries(value: Any) -> Any:
         if value.ndim:
             return list(value)
         value = (pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()])
-    if _is_a(type(value), "pandas", "Period", "Interval"):
+    if _is_a(kind, "pandas", "Period", "Interval"):
         return str(value)
-    if _is_a(type(value), "pandas", "Index") or _is_a(
+    if _is_a(kind, "pandas", "Index") or _is_a(
         type(value), "pandas.api.extensions", "ExtensionArray"
     ):
         return value.tolist()
@@ -318,7 +320,8 @@ def field_names(record: Mapping[str, Any]) -> list[str]:
     # Values of one type suggest a map, and then any other sign of one decides.
     objects = [frozenset(value) for value in values if isinstance(value, dict)]
     is_a_map = (
-        len(names) < len(record)
+        isinstance(record, Labelled)
+        or len(names) < len(record)
         or len(record) > MOST_FIELDS_OF_ONE_TYPE
         or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
         or len(set(objects)) < len(objects)  # the same fields under two keys
