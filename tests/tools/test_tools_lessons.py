@@ -1,17 +1,18 @@
 """Lessons 2 and 12, off their printed path."""
 
-import ast
 import asyncio
-import inspect
 import json
+import os
 import re
 
 import httpx2
 import pytest
+from azure.core.credentials import AccessToken
 from lessons import cells
 from openai import OpenAI
 from support import ROOT
 
+from ptclab import connect
 from ptclab.connection.client import local_client
 from ptclab.simulator import RealModel, Simulator
 
@@ -33,9 +34,7 @@ def python_cells(number, without_section=None):
 def execute(sources):
     namespace = {"__name__": "__main__"}
     for source in sources:
-        code = compile(source, "cell", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if inspect.iscoroutine(result := eval(code, namespace)):
-            asyncio.run(result)
+        exec(source, namespace)
     return namespace
 
 
@@ -88,3 +87,30 @@ def test_a_weak_model_ends_no_cell_in_an_error(number, turn, monkeypatch, capsys
     monkeypatch.chdir(ROOT / "notebooks")
     execute(python_cells(number, without_section="Exercises"))
     assert re.search("this time|not answered yet|run stopped", capsys.readouterr().out)
+
+
+def test_lesson_12s_async_client_signs_in_with_entra_id(azure):
+    class Credential:
+        def get_token(self, *scopes, **_):
+            return AccessToken("a-made-up-token", 2**40)
+
+    seen = azure()
+    setup, builder = python_cells("12")[:2]
+    namespace = execute([setup, builder])
+    namespace["DefaultAzureCredential"] = Credential
+
+    async def ask():
+        async with namespace["async_azure_client"](os.environ["AZURE_OPENAI_ENDPOINT"]) as client:
+            await client.responses.create(model="my-deployment", input="What is a SKU?")
+
+    asyncio.run(ask())
+    assert seen[-1]["authorization"] == "Bearer a-made-up-token"
+
+
+@pytest.mark.slow
+def test_a_service_error_ends_no_cell_of_lesson_12_in_a_traceback(monkeypatch, capsys):
+    failing = connect(offline=True, faults=["server_error"])
+    monkeypatch.setattr("ptclab.connect", lambda: failing)
+    monkeypatch.chdir(ROOT / "notebooks")
+    execute(python_cells("12", without_section="Exercises"))
+    assert len(re.findall("run stopped.*500", capsys.readouterr().out)) == 4
