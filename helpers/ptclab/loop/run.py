@@ -1,7 +1,6 @@
 """The continuation loop: send the history, answer the calls, repeat until the model answers.
 
-The protocol is the first six functions, and it is the loop that lesson 3 writes by hand.
-`run` and `resume`, below them, only collect their keywords and start it.
+The first six functions are the protocol, as lesson 3 writes it by hand. `run` and `resume` follow.
 """
 
 import threading
@@ -26,9 +25,6 @@ from .policy import (
 )
 from .request import advice_on_programs, send
 from .trace import Call, Run, RunError, RunInterrupted, message_text
-
-MAX_IDLE_RESPONSES = 5
-_this_thread = threading.local()
 
 
 def continue_until_answered(client: OpenAI, run: Run, tools: dict[str, AnyTool]) -> None:
@@ -64,13 +60,7 @@ def function_call_output(call: Call) -> Item:
 
 
 def request_body(run: Run, history: list[Item]) -> Item:
-    body: Item = {
-        **run.options,
-        "model": run.model,
-        "input": history,
-        "tools": run.tools,
-        "store": False,
-    }
+    body = run.options | {"model": run.model, "input": history, "tools": run.tools, "store": False}
     if run.mode == "plain":
         body["parallel_tool_calls"] = False
     if body.get("tool_choice") and run.accepted:
@@ -97,9 +87,8 @@ def final_words(output: list[Item]) -> tuple[str | None, str | None]:
     if not final and items and items[-1]["type"] == "message":
         # Some models give no phase. They have answered when the response ends in a message.
         final = [message for message in messages if not message.get("phase")]
-    if not final:
-        return None, None
-    return "\n".join(message_text(message) for message in final), None
+    answer = "\n".join(message_text(message) for message in final) if final else None
+    return answer, None
 
 
 def unforced(tool_choice: Any) -> Any:
@@ -107,6 +96,9 @@ def unforced(tool_choice: Any) -> Any:
     if isinstance(tool_choice, dict) and tool_choice.get("type") == "allowed_tools":
         return tool_choice | {"mode": "auto"}
     return "none" if tool_choice == "none" else "auto"
+
+
+MAX_IDLE_RESPONSES = 5
 
 
 def require_progress(run: Run) -> None:
@@ -204,6 +196,9 @@ def require_saved_guards(run: Run) -> None:
     if "stop_if" in run.missing_guards:
         raise RunError("budget", message, run, budget="stop_if")
     raise RunError("denied", message, run)
+
+
+_this_thread = threading.local()
 
 
 @contextmanager
