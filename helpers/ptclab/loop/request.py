@@ -14,9 +14,6 @@ from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
 from ..common import PROGRAMS, Item, send_with_extras, without_secrets
-from .policy import check_client as check_client
-from .policy import checked_options as checked_options
-from .policy import opening_items as opening_items
 from .trace import Call, Exchange, Run, RunError, Usage, message_text
 
 BACK_OFF = wait_exponential(multiplier=0.4, max=8) + wait_random(0, 0.1)
@@ -121,19 +118,17 @@ def _is_transient(error: BaseException) -> bool:
 
 
 def _wait_asked_for(error: BaseException | None) -> float | None:
-    """Return the seconds that the service asks for: in milliseconds, in seconds or as a date."""
+    """Return the seconds that the service asks for: as a date, in seconds or in milliseconds."""
     if not isinstance(error, APIStatusError):
         return None
     headers = error.response.headers
-    for read in (
-        lambda: float(headers["retry-after-ms"]) / 1000,
-        lambda: float(headers["retry-after"]),
-        lambda: parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(),
-    ):
+    seconds = 0.0
+    with suppress(KeyError, ValueError):
+        seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    for header, per_second in (("retry-after", 1), ("retry-after-ms", 1000)):  # the last one wins
         with suppress(KeyError, ValueError):
-            if (seconds := read()) > 0:
-                return max(seconds, SHORTEST_WAIT)
-    return None
+            seconds = float(headers[header]) / per_second
+    return max(seconds, SHORTEST_WAIT) if seconds > 0 else None
 
 
 def _error_in(state: RetryCallState) -> BaseException | None:

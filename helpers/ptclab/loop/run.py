@@ -54,8 +54,7 @@ def new_items(run: Run) -> list[Item]:
 def function_call_output(call: Call) -> Item:
     item: Item = {"type": "function_call_output", "call_id": call.call_id, "output": call.output}
     if call.caller:
-        # This sends the result to the paused program, and not to the model.
-        item["caller"] = call.caller
+        item["caller"] = call.caller  # this sends the result to the paused program, not the model
     return item
 
 

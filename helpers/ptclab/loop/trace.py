@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
 from uuid import uuid4
 
-from ..common import Item as Item
+from ..common import Item
 from ..tools.record import Mode
 from ..tools.signature import Origin
 from .policy import Policy

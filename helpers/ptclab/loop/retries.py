@@ -1,1 +1,0 @@
-from .request import describe as describe
