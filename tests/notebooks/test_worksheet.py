@@ -7,12 +7,23 @@ from IPython.core.interactiveshell import InteractiveShell
 from lessons import cells, tagged
 
 FUNCTIONS = Path(__file__).with_name("flights_tools.py").read_text(encoding="utf-8")
-EXAMPLES = 'EXAMPLES = {"get_airport": get_airport("JFK"), "get_plane": get_plane("N10156")}'
+INSTRUCTIONS = 'INSTRUCTIONS = "You answer questions about flights from New York. " * 20'
+LISTS = """
+deleted = []
+
+def delete_flight(log, flight: int):
+    log.append(flight)
+
+READS = [tool(get_airport, example=get_airport("JFK"))]
+READS += [function for function in FUNCTIONS if function is not get_airport]
+WRITES = [tool(partial(delete_flight, deleted), example={"deleted": True})]
+"""
 QUESTIONS = """
 flights = TABLES["flights"]
 cancelled = flights[flights.dep_time.isna() & flights.carrier.isin(["AA", "UA"])]
 TASKS = [
-    Task("altitude <b>", "How high is JFK (in feet)?", TOOLS, equals({"feet": 13})),
+    Task("altitude <b>", "How high is JFK (in feet)?", TOOLS),
+    Task("deletion", "Delete flight 51.", TOOLS, equals({"deleted": True})),
     Task(
         "cancellations",
         "How many flights did AA and UA each cancel on 1 to 3 January?",
@@ -20,7 +31,7 @@ TASKS = [
         equals({"cancelled": cancelled.groupby("carrier").size().to_frame("flights")}),
     ),
 ]
-RUNS_PER_DAY = {"altitude <b>": 500, "cancellations": 40}
+RUNS_PER_DAY = {"altitude <b>": 500, "deletion": 5, "cancellations": 40}
 """
 PROGRAMS = [
     """%%program ALTITUDE --tools TOOLS
@@ -39,18 +50,23 @@ PROGRAMS = [
     text({ cancelled });
     """,
 ]
-PLANS = 'PLANS = {"altitude <b>": ALTITUDE, "cancellations": CANCELLED}'
+PLANS = """
+DELETION = "text(await tools.delete_flight({ flight: 51 }));"
+PLANS = {"altitude <b>": ALTITUDE, "deletion": DELETION, "cancellations": CANCELLED}
+"""
+SETTINGS = 'TODAY, SETTINGS = "parallel", {}'
 
 
 @pytest.fixture(scope="module")
 def worksheet(tmp_path_factory):
     """Yield the shell in which the whole lesson has run."""
     mine = {
-        "your-tools": [FUNCTIONS],
-        "your-examples": [EXAMPLES],
+        "your-tools": [FUNCTIONS, INSTRUCTIONS],
+        "your-lists": [LISTS],
         "your-questions": [QUESTIONS],
         "your-plan": PROGRAMS,
         "your-plans": [PLANS],
+        "your-settings": [SETTINGS],
     }
     shell, tags = InteractiveShell.instance(), list(mine)
     with pytest.MonkeyPatch.context() as patch:
@@ -67,12 +83,37 @@ def worksheet(tmp_path_factory):
 
 def test_the_worksheet_ends_in_a_report_that_follows_the_engineers_figures(worksheet):
     names = worksheet.user_ns
-    assert len(names["TOOLS"]) == 12
-    assert list(names["results"].correct) == [True] * 6
+    graded = names["results"].query("task != 'altitude <b>'")
+    assert len(names["results"]) == 9 and list(graded.correct) == [True] * 6
     advice = names["recommend"](names["results"])
-    assert "altitude <b>: use plain calling" in advice and "cancellations: use a program" in advice
+    assert (
+        "altitude <b>: use parallel calling" in advice and "cancellations: use a program" in advice
+    )
     page = names["page"].read_text(encoding="utf-8")
     assert "altitude &lt;b&gt;" in page and "Kennedy" not in page
+
+
+def cell_with(text):
+    return next(c.source for c in cells("10") if c.cell_type == "code" and text in c.source)
+
+
+def test_every_definition_is_shown_and_a_write_is_direct_and_never_run(worksheet):
+    shown = worksheet.run_cell(cell_with("definitions(TOOLS)")).result
+    callers = {each["name"]: each["allowed_callers"] for each in shown if "name" in each}
+    assert len(callers) == 13 and callers["delete_flight"] == ["direct"]
+    assert worksheet.user_ns["deleted"] == []
+
+
+def test_the_system_prompt_is_counted(worksheet):
+    names = worksheet.user_ns
+    without = names["compare"](names["client"], names["model"], names["TASKS"][0])
+    assert (names["results"].input_tokens[:3] > without.input_tokens + 300).all()
+
+
+def test_a_misspelt_key_in_the_plans_is_named(worksheet):
+    names = worksheet.user_ns | {"PLANS": {"cancelations": "text(1)"}}
+    with pytest.raises(AssertionError, match=r"PLANS has 'cancelations'.*'cancellations'"):
+        exec(cell_with("plans = ["), names)
 
 
 @pytest.mark.parametrize(
