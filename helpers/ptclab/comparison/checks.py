@@ -15,8 +15,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..common import Item
+from ..tools.results import field_names
 from ..tools.schema import json_type
-from ..tools.values import Converter, Inexact, differences, field_names, from_json, has_labels
+from ..tools.values import Converter, Inexact, differences, from_json, has_labels
 
 MOST_REASONS = 3
 SIGNIFICANT_DIGITS = 12

@@ -15,11 +15,16 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
 from . import schema as schemas
-from .annotations import SchemaWriter, explaining, introduce_typed_dicts, resolved
-from .schema import MAX_DEPTH, MAX_PROPERTIES, Schema
-from .signature import Origin, is_app_user, layers
-from .validation import argument_checker, read_arguments
-from .values import LARGEST_SAFE_INTEGER, place_of
+from .functions import (
+    SchemaWriter,
+    explaining,
+    introduce_typed_dicts,
+    is_app_user,
+    layers,
+    resolved,
+)
+from .schema import MAX_DEPTH, MAX_PROPERTIES, Schema, argument_checker
+from .values import LARGEST_SAFE_INTEGER, Origin, from_json, place_of
 
 _DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 
@@ -144,6 +149,11 @@ def _text_in(annotation: Any) -> str | None:
             if isinstance(note, str):
                 return note
     return _text_in(parts[0]) if parts else None
+
+
+def read_arguments(text: str) -> Any:
+    """Parse a call's arguments. Where there are none, some models send no text, or null."""
+    return {} if text.strip() in ("", "null") else from_json(text)
 
 
 def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:

@@ -14,12 +14,10 @@ import httpx2
 
 from ..common import Item, is_loopback
 from .arguments import exact_arguments
-from .record import AnyTool, Tool
 from .results import ANY_JSON, Results
-from .schema import with_items, without_patterns, without_text_defaults
-from .signature import Origin, Signature
-from .validation import argument_checker, checker
-from .values import parsed_if_json
+from .schema import argument_checker, checker, with_items, without_patterns, without_text_defaults
+from .tool import AnyTool, Signature, Tool
+from .values import Origin, parsed_if_json
 
 PATIENCE_SECONDS = 60  # for a server to start. A call has the run's `tool_timeout`.
 LOG_LINES_SHOWN = 5

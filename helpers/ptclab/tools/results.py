@@ -1,5 +1,6 @@
 """A function's result as a schema, and as the JSON that its caller gets."""
 
+import re
 import sqlite3
 import sys
 from collections import defaultdict
@@ -8,13 +9,14 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
-from .annotations import SchemaWriter, classes_within, introduce_typed_dicts
-from .schema import Schema, closed, for_the_wire, is_untyped, json_type, with_items
-from .signature import Origin
-from .validation import checker
-from .values import Converter, field_names, json_text, parsed_if_json, to_data
+from .functions import SchemaWriter, classes_within, introduce_typed_dicts
+from .schema import Schema, checker, closed, for_the_wire, is_untyped, json_type, with_items
+from .values import Converter, Labelled, Origin, json_text, parsed_if_json, to_data
 
 MAX_OUTPUT_CHARACTERS = 10_485_760
+MOST_FIELDS = 100
+MOST_FIELDS_OF_ONE_TYPE = 20
+_NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+", re.ASCII)
 
 # Only a tool with an output schema has its result parsed for the program.
 ANY_JSON: Schema = {"description": "Any JSON value."}
@@ -99,6 +101,27 @@ def _described(samples: list[Any]) -> Schema:
     if by_other_keys:
         schema["additionalProperties"] = _described(by_other_keys)
     return schema
+
+
+def field_names(record: Mapping[str, Any]) -> list[str]:
+    """Return the keys that may be shown to a model as fields. Any other may be data.
+
+    No test can tell whether `alice` is a field or a customer, so this one errs towards data.
+    """
+    names = [key for key in record if _NAME.fullmatch(key)]  # pm25 and OrderID, but not sku_101
+    values = [value for value in record.values() if value is not None]
+    if len({float if type(value) is int else type(value) for value in values}) > 1:
+        return names if len(record) <= MOST_FIELDS else []
+    # Values of one type suggest a map, and then any other sign of one decides.
+    objects = [frozenset(value) for value in values if isinstance(value, dict)]
+    is_a_map = (
+        isinstance(record, Labelled)
+        or len(names) < len(record)
+        or len(record) > MOST_FIELDS_OF_ONE_TYPE
+        or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
+        or len(set(objects)) < len(objects)  # the same fields under two keys
+    )
+    return [] if is_a_map else names
 
 
 class _Writer(SchemaWriter):

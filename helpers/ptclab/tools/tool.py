@@ -1,18 +1,147 @@
-"""`tool`: choose the constructor for what it is given, and apply the options."""
+"""`Tool`, and `tool`, which makes one of a function, a JSON definition or an Agents SDK tool."""
 
+import copy
+import functools
 import inspect
+import json
+import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from dataclasses import dataclass, replace
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    NotRequired,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    get_origin,
+    overload,
+)
 
-from .from_agents import from_agents, is_agents_tool
-from .from_definition import from_definition
-from .from_function import from_function, results_of
-from .record import AnyTool, Tool
-from .signature import layers
+from .arguments import Arguments, bound_keywords, open_parameters, read_parameters
+from .event_loop import wait_for
+from .functions import AppUser, explaining, innermost, is_app_user, layers, read_docstring, resolved
+from .results import Results, results_like
+from .schema import Schema, validator_of, with_items
+from .values import Origin
+
+Mode = Literal["plain", "parallel", "programmatic"]
+MODES: tuple[Mode, ...] = ("plain", "parallel", "programmatic")
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class _Parse(Protocol):
+    def __call__(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
+        """Turn a call's JSON into keyword arguments."""
+
+
+class _Serialise(Protocol):
+    def __call__(self, result: object, origin: Origin = "programmatic") -> str:
+        """Turn a result into JSON that its caller reads without loss."""
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The checks on each side of a call. Both raise ValueError, saying what is wrong."""
+
+    parse: _Parse
+    serialise: _Serialise
+    user_parameters: Sequence[str] = ()
+
+
+class Namespace(NamedTuple):
+    name: str
+    description: str
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Tool(Generic[P, R]):
+    """A function that a model may call. Called from Python, it is still just the function."""
+
+    name: str
+    description: str
+    parameters: Schema
+    strict: bool
+    output_schema: Schema
+    function: Callable[P, R]
+    signature: Signature
+    writes: bool = False
+    idempotent: bool = False
+    chosen_callers: Sequence[str] | None = None
+    defer_loading: bool = False
+    namespace: Namespace | None = None
+    safe_to_log: Sequence[str] = ()
+    example: object = None
+
+    def __post_init__(self) -> None:
+        functools.update_wrapper(self, self.function, updated=())
+        require_valid_name(self.name, "a tool")
+        if not self.allowed_callers or not set(self.allowed_callers) <= {"direct", "programmatic"}:
+            raise TypeError(f"{self.name}: allowed_callers lists 'direct', 'programmatic' or both")
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}>"
+
+    @property
+    def allowed_callers(self) -> list[str]:
+        if self.chosen_callers is not None:
+            return list(self.chosen_callers)
+        return ["direct"] if self.writes else ["programmatic"]
+
+    def callers(self, mode: Mode) -> list[str]:
+        return self.allowed_callers if mode == "programmatic" else ["direct"]
+
+    def definition(self, mode: Mode = "programmatic") -> dict[str, Any]:
+        """Return this tool's entry for a request's `tools`."""
+        definition: dict[str, Any] = {
+            "type": "function",
+            "name": self.name,
+            "description": self.description,
+            "parameters": self.parameters,
+            "strict": self.strict,
+        }
+        if mode == "programmatic":
+            definition["output_schema"] = self.output_schema
+            definition["allowed_callers"] = self.allowed_callers
+        if self.defer_loading:
+            definition["defer_loading"] = True
+        return copy.deepcopy(definition)
+
+    def deferred(self) -> Self:
+        """Return a copy that the model must load by tool search before it can use it."""
+        return replace(self, defer_loading=True)
+
+    def returning(self, results: Results) -> Self:
+        """Return a copy whose results are described and checked in another way."""
+        signature = replace(self.signature, serialise=results.serialise)
+        return replace(self, output_schema=results.output_schema, signature=signature)
+
+    def invoke(self, arguments: dict[str, Any], user: object = None) -> object:
+        """Run the function to its end on parsed arguments, awaiting it if it is `async`."""
+        function: Callable[..., object] = self.function
+        result = function(**arguments, **dict.fromkeys(self.signature.user_parameters, user))
+        if inspect.iscoroutine(result):
+            result = wait_for(result)
+        return list(result) if isinstance(result, Iterator) else result  # such as a cursor
+
+
+AnyTool = Tool[..., Any]
+
+
+def require_valid_name(name: str, of: str) -> None:
+    if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name):
+        raise TypeError(f"{name!r} cannot name {of}: pass name= with up to 128 of a-z A-Z 0-9 _ -")
 
 
 class _Options(TypedDict, total=False):
@@ -87,16 +216,16 @@ def tool(
 def _constructed(
     source: Any, name: str | None, example: object, definition: Mapping[str, Any] | None
 ) -> AnyTool:
-    if is_agents_tool(source):
+    if _is_agents_tool(source):
         if definition is not None:
             raise TypeError(f"{source.name} has a definition of its own: leave out definition=.")
-        return from_agents(source, name, example)
+        return _from_agents(source, name, example)
     _require_a_function(source)
     if definition is not None:
-        return from_definition(source, definition, name, example)
+        return _from_definition(source, definition, name, example)
     if isinstance(source, Tool):
         return _from_tool(source, name, example)
-    return from_function(source, name, example)
+    return _from_function(source, name, example)
 
 
 def _from_tool(source: AnyTool, name: str | None, example: object) -> AnyTool:
@@ -104,7 +233,7 @@ def _from_tool(source: AnyTool, name: str | None, example: object) -> AnyTool:
     made = replace(
         source, name=name or source.name, chosen_callers=None, defer_loading=False, namespace=None
     )
-    return made if example is None else made.returning(results_of(source, made.name, example))
+    return made if example is None else made.returning(_results_of(source, made.name, example))
 
 
 def _require_a_function(source: object) -> None:
@@ -124,3 +253,171 @@ def _require_a_function(source: object) -> None:
     else:
         return
     raise TypeError(f"Cannot make a tool of {kind}. {advice}")
+
+
+def _from_function(function: Callable[..., Any], name: str | None, example: object) -> AnyTool:
+    documented = innermost(function) if isinstance(function, functools.partial) else function
+    if not name and not hasattr(documented, "__name__"):
+        raise TypeError(
+            f"Cannot make a tool of an object of type {type(documented).__name__}. "
+            "Pass the function inside it, or give name= if the object itself is to be called."
+        )
+    name = name or documented.__name__
+    documentation = read_docstring(inspect.getdoc(documented) or "")
+    fields, user_parameters = read_parameters(function, name, open_parameters(function))
+    arguments = Arguments(fields, documentation.parameters)
+    results = _results_of(function, name, example)
+    return Tool(
+        name=name,
+        description=documentation.description,
+        parameters=arguments.parameters,
+        strict=arguments.strict,
+        output_schema=results.output_schema,
+        function=function,
+        signature=Signature(arguments.parse, results.serialise, user_parameters),
+    )
+
+
+def _results_of(
+    function: Callable[..., Any], name: str, example: object, *, str_may_be_json: bool = False
+) -> Results:
+    """In a function written for another loop, `-> str` often stands for `json.dumps(result)`."""
+    if example is not None:
+        try:
+            return results_like(example)
+        except ValueError as error:
+            raise TypeError(f"Cannot make a tool of {name}: {error}") from None
+    with explaining(name, "the return type"):
+        annotation = resolved(inspect.signature(function).return_annotation, function)
+        return Results(Any if str_may_be_json and annotation is str else annotation)
+
+
+def _from_definition(
+    function: Callable[..., Any], definition: Mapping[str, Any], name: str | None, example: object
+) -> AnyTool:
+    entry = _function_entry(definition)
+    name = name or entry["name"]
+    parameters = entry.get("parameters") or {
+        "type": "object",
+        "properties": {},
+        "additionalProperties": False,
+    }
+    with explaining(name, "the definition"):
+        validator_of(parameters)
+    arguments, user_parameters = _matched_arguments(function, name, parameters)
+    if entry.get("output_schema") and example is None:
+        with explaining(name, "the output_schema"):
+            results = Results(schema=entry["output_schema"])
+    else:
+        results = _results_of(function, name, example, str_may_be_json=True)
+
+    return Tool(
+        name=name,
+        description=entry.get("description") or "",
+        parameters=with_items(parameters),
+        strict=bool(entry.get("strict")),
+        output_schema=results.output_schema,
+        function=function,
+        signature=Signature(arguments.parse, results.serialise, user_parameters),
+        chosen_callers=entry.get("allowed_callers"),
+        defer_loading=bool(entry.get("defer_loading")),
+    )
+
+
+def _function_entry(definition: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of the part that has the name. Chat Completions nests it under `function`."""
+    if not isinstance(definition, Mapping):
+        raise TypeError(f"definition= takes one dict, not a {type(definition).__name__}.")
+    if definition.get("type", "function") != "function":
+        raise TypeError(f"definition= takes a function tool, not a {definition['type']!r} tool.")
+    entry = definition.get("function", definition)
+    if not isinstance(entry, Mapping) or not isinstance(entry.get("name"), str):
+        raise TypeError("definition= needs a 'name', at its top level or under 'function'.")
+    if other_form := {"input_schema", "inputSchema"} & entry.keys():
+        raise TypeError(f"definition= calls its schema 'parameters', not {other_form.pop()!r}.")
+    copy: dict[str, Any] = json.loads(json.dumps(dict(entry)))
+    return copy
+
+
+def _matched_arguments(
+    function: Callable[..., Any], name: str, schema: Schema
+) -> tuple[Arguments, list[str]]:
+    """Read the function's side of the listed arguments. A model can set no other parameter."""
+    listed = schema.get("properties", {})
+    parameters = open_parameters(function)
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    used = []
+    for parameter in named:
+        with explaining(name, f"parameter {parameter.name!r}"):
+            takes_the_user = is_app_user(resolved(parameter.annotation, function))
+            if takes_the_user and parameter.name in listed:
+                raise TypeError("the definition lists it, but a model may never set an AppUser")
+            if takes_the_user or parameter.name in listed:
+                used.append(parameter)
+            elif parameter.default is parameter.empty:
+                raise TypeError("it has no default, and the definition does not list it")
+    fields, user_parameters = read_parameters(function, name, used)
+
+    takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    not_for_a_model = bound_keywords(function) | {p.name for p in named}
+    for extra in listed.keys() - fields.keys():
+        with explaining(name, f"parameter {extra!r}"):
+            if not takes_any_keyword or extra in not_for_a_model:
+                raise TypeError("the definition lists it, but the function does not take it")
+        fields[extra] = Any if extra in schema.get("required", []) else NotRequired[Any]
+    return Arguments(fields, {}, schema), user_parameters
+
+
+def _is_agents_tool(source: object) -> bool:
+    agents = sys.modules.get("agents")  # whoever holds such a tool has imported the SDK
+    return isinstance(source, getattr(agents, "FunctionTool", ()))
+
+
+def _from_agents(source: Any, name: str | None, example: object) -> AnyTool:
+    """Call the function under the decorator, since the SDK would return an exception as text."""
+    name = name or source.name
+    with explaining(name, "the Agents SDK's tool"):
+        if not hasattr(source, "__wrapped__"):
+            raise TypeError("only one made by @function_tool has a function to call")
+        if source.tool_input_guardrails or source.tool_output_guardrails:
+            raise TypeError("its guardrails would not run; move them to run(authorize=...)")
+        if source.is_enabled is not True:
+            raise TypeError("its is_enabled would be ignored; move that to run(authorize=...)")
+        function = _with_user_as_context(source.__wrapped__, name)
+    if source.output_json_schema and example is None:
+        results = Results(schema=source.output_json_schema)
+    else:
+        results = _results_of(function, name, example, str_may_be_json=True)
+    return replace(
+        _from_function(function, name, example).returning(results),
+        description=source.description,
+        writes=source.needs_approval is not False,
+        chosen_callers=source.allowed_callers,
+        defer_loading=source.defer_loading,
+    )
+
+
+def _with_user_as_context(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """If the function takes the SDK's context first, give it one that holds `run(user=...)`."""
+    from agents import RunContextWrapper
+    from agents.tool_context import ToolContext
+
+    signature = inspect.signature(function)
+    if not signature.parameters:
+        return function
+    first, *others = signature.parameters.values()
+    annotation = resolved(first.annotation, function)
+    if (get_origin(annotation) or annotation) not in (RunContextWrapper, ToolContext):
+        return function
+
+    @functools.wraps(function)
+    def with_context(*args: Any, **kwargs: Any) -> Any:
+        if args:  # called from Python, with a context of the caller's own
+            return function(*args, **kwargs)
+        user = kwargs.pop(first.name)
+        context = ToolContext(user, tool_name=name, tool_call_id="", tool_arguments="")
+        return function(context, **kwargs)
+
+    takes_the_user = first.replace(annotation=AppUser)
+    with_context.__signature__ = signature.replace(parameters=[takes_the_user, *others])  # type: ignore[attr-defined]
+    return with_context

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..common import PROGRAMS
-from .record import MODES, AnyTool, Mode, Namespace, Tool, require_valid_name
+from .tool import MODES, AnyTool, Mode, Namespace, Tool, require_valid_name
 
 
 def by_name(tools: Sequence[AnyTool]) -> dict[str, AnyTool]:

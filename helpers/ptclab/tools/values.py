@@ -6,7 +6,6 @@ Tools' results, a program's constants and the expected value of `equals` all pas
 import copy
 import json
 import math
-import re
 import sqlite3
 import sys
 from collections import Counter
@@ -15,10 +14,13 @@ from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+Origin = Literal["programmatic", "direct"]
+"""Who made a call: a program, or the model itself."""
 
 LARGEST_SAFE_INTEGER = 2**53 - 1  # JavaScript's Number.MAX_SAFE_INTEGER
 _ARRAYS = (Sequence, Set, ValuesView, Iterator)
@@ -301,32 +303,6 @@ def place_of(root: str, *steps: str | int) -> str:
     """Write a place as a program would, such as `result.rows[3].id`."""
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     return (root + path).removeprefix(".")
-
-
-_NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+", re.ASCII)
-MOST_FIELDS = 100
-MOST_FIELDS_OF_ONE_TYPE = 20
-
-
-def field_names(record: Mapping[str, Any]) -> list[str]:
-    """Return the keys that may be shown to a model as fields. Any other may be data.
-
-    No test can tell whether `alice` is a field or a customer, so this one errs towards data.
-    """
-    names = [key for key in record if _NAME.fullmatch(key)]  # pm25 and OrderID, but not sku_101
-    values = [value for value in record.values() if value is not None]
-    if len({float if type(value) is int else type(value) for value in values}) > 1:
-        return names if len(record) <= MOST_FIELDS else []
-    # Values of one type suggest a map, and then any other sign of one decides.
-    objects = [frozenset(value) for value in values if isinstance(value, dict)]
-    is_a_map = (
-        isinstance(record, Labelled)
-        or len(names) < len(record)
-        or len(record) > MOST_FIELDS_OF_ONE_TYPE
-        or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
-        or len(set(objects)) < len(objects)  # the same fields under two keys
-    )
-    return [] if is_a_map else names
 
 
 def differences(got: Any, expected: Any, place: str, *, ordered: bool = True) -> Iterator[str]:

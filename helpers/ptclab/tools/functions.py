@@ -1,20 +1,60 @@
-"""Read a function's annotations, and have pydantic describe them."""
+"""Read a function: what lies under its decorators, its annotations and its docstring."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
+from functools import partial
 from types import SimpleNamespace
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    NoReturn,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import typing_extensions
 from pydantic import PydanticSchemaGenerationError, PydanticUserError
 from pydantic.json_schema import GenerateJsonSchema
 
 from .schema import Schema
-from .signature import innermost
+
+
+class _FromTheApplication:
+    def __get_pydantic_json_schema__(self, *_: object) -> NoReturn:
+        # Reached only where the mark is nested, which would hand the user to the model.
+        raise TypeError("AppUser[...] must be the whole annotation of a parameter")
+
+
+_T = TypeVar("_T")
+_FROM_THE_APPLICATION = _FromTheApplication()
+AppUser = Annotated[_T, _FROM_THE_APPLICATION]
+"""`user: AppUser[str]` is filled from `run(user=...)`. The model neither sees nor sets it."""
+
+
+def is_app_user(annotation: Any) -> bool:
+    return any(part is _FROM_THE_APPLICATION for part in get_args(annotation))
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """Yield a callable, then whatever it wraps as a decorator or a partial, and so on inwards."""
+    yield function
+    if isinstance(function, partial):
+        yield from layers(function.func)
+    elif hasattr(function, "__wrapped__"):
+        yield from layers(function.__wrapped__)
+
+
+def innermost(function: Any) -> Any:
+    """Return the plain function under any decorators and partials."""
+    return list(layers(function))[-1]
 
 
 class SchemaWriter(GenerateJsonSchema):
@@ -90,3 +130,50 @@ def explaining(name: str, part: str) -> Iterator[None]:
     except (TypeError, NameError, PydanticUserError) as error:
         reason = str(error).split("\n")[0]
         raise TypeError(f"Cannot make a tool of {name}: {part}: {reason}") from None
+
+
+class Documentation(NamedTuple):
+    description: str
+    parameters: dict[str, str]
+
+
+def read_docstring(text: str) -> Documentation:
+    """Read the Google, NumPy or Sphinx style. Any other docstring is all description."""
+    if "\n" not in text:
+        return Documentation(text, {})
+
+    import griffe
+
+    # griffe takes "Args:" for a heading only after a blank line, which people often leave out.
+    docstring = griffe.Docstring(re.sub(r"(?m)^\w[\w ]*:$", r"\n\g<0>", text))
+    for sections in (
+        griffe.parse_sphinx(docstring, warnings=False),
+        griffe.parse_numpy(docstring, warnings=False),
+        griffe.parse_google(
+            docstring, warnings=False, returns_multiple_items=False, returns_named_value=False
+        ),
+    ):
+        listed = [s for s in sections if s.kind.value in ("parameters", "other parameters")]
+        parameters = {p.name: " ".join(p.description.split()) for s in listed for p in s.value}
+        if parameters:
+            rest = [_as_text(section) for section in sections if section not in listed]
+            return Documentation("\n\n".join(rest).strip(), parameters)
+    return Documentation(text, {})
+
+
+def _as_text(section: Any) -> str:
+    """Write a section out again. What a tool returns matters to whoever writes a program."""
+    if section.kind.value == "text":
+        return str(section.value)
+    entries = section.value if isinstance(section.value, list) else [section.value]
+    title = section.title or section.kind.value.capitalize()
+    return f"{title}: " + "\n".join(map(_entry_as_text, entries))
+
+
+def _entry_as_text(entry: Any) -> str:
+    if isinstance(entry, tuple):  # part of an example: its kind, and its text
+        return str(entry[1])
+    if not hasattr(entry, "name") and hasattr(entry, "contents"):  # a note or a warning
+        return str(entry.contents)
+    parts = [getattr(entry, "name", ""), entry.annotation, entry.description]
+    return ": ".join(str(part) for part in parts if part)
