@@ -115,6 +115,7 @@ class Converter:
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
     def _other(self, value: Any) -> Any:
+        """Convert anything but a plain value, a mapping or a list."""
         kind: type = type(value)
         is_declared = not self.declared.isdisjoint(kind.__mro__[:-1])
         if _is_a(kind, "pandas", "DataFrame", "Series"):
@@ -142,7 +143,7 @@ class Converter:
             if math.isinf(number):
                 raise Inexact("JSON has no infinity, so use None or a string")
             return None if math.isnan(number) else number
-        # A declared type may write an integer as text. If not, it passes here again.
+        # A return type may write an integer as text, so check one only after pydantic has run.
         if abs(number) > LARGEST_SAFE_INTEGER and self.for_program and not self.declared:
             raise Inexact("JavaScript would round an integer of 2**53 or more, so use a string")
         return number
@@ -216,9 +217,10 @@ class Converter:
 
     def from_unknown_class(self, value: object) -> Any:
         """Convert what pydantic meets and cannot write, such as a frame inside a model."""
-        known = _from_libraries(value)
         kind: type = type(value)
-        if type(known) is kind and not _is_a(kind, "pandas", "DataFrame", "Series"):
+        is_table = _is_a(kind, "pandas", "DataFrame", "Series")
+        known = _from_libraries(value)
+        if type(known) is kind and not is_table:
             raise Inexact(f"{kind.__name__} is not JSON, so use a dict, a list or a string")
         return self.convert(known)
 
@@ -249,7 +251,7 @@ def _from_libraries(value: Any) -> Any:
 
         if value.ndim:
             return list(value)
-        value = (pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()])
+        return _from_time((pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()]))
     if _is_a(kind, "pandas", "Period", "Interval"):
         return str(value)
     if _is_a(kind, "pandas", "Index") or _is_a(
