@@ -38,13 +38,14 @@ def pytest_configure(config):
         return
     for name in [name for name in os.environ if name.startswith(SETTINGS_PREFIXES)]:
         del os.environ[name]
-    os.environ["PTCLAB_OFFLINE"] = "1"
+    # Not "1", which the form writes: the lessons would then say that it came from `.env`.
+    os.environ["PTCLAB_OFFLINE"] = "true"
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
 
 
 def _go_live(config):
     from ptclab import SettingsError
-    from ptclab.connection.choice import choose
+    from ptclab.connection.settings import choose
 
     try:
         with chdir(ROOT / "notebooks"):  # where the kernels will look for .env

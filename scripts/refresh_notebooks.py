@@ -40,7 +40,7 @@ def refresh(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    os.environ["PTCLAB_OFFLINE"] = "1"
+    os.environ["PTCLAB_OFFLINE"] = "true"  # as conftest.py sets it
     for lesson in [Path(name) for name in sys.argv[1:]] or sorted(NOTEBOOKS.glob("*.ipynb")):
         print(lesson.name, flush=True)
         refresh(lesson)

@@ -6,15 +6,13 @@ from .comparison.compare import compare
 from .comparison.screen import screen
 from .comparison.task import Task
 from .connect import connect
-from .connection.names import SettingsError
+from .connection.variables import SettingsError
 from .estimates import Prices, Timing
-from .loop.replay import Divergence, replay
-from .loop.run import resume, run
-from .loop.saved import load, save
-from .loop.stopping import last_interrupted
+from .loop.run import last_interrupted, resume, run
+from .loop.saved import Divergence, load, replay, save
 from .loop.trace import Run, RunError, RunInterrupted
 from .tools.from_mcp import mcp_tools
-from .tools.signature import AppUser
+from .tools.functions import AppUser
 from .tools.tool import tool
 from .tools.toolset import definitions, namespace
 
