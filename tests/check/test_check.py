@@ -74,7 +74,7 @@ def test_check_finds_an_old_sdk(monkeypatch):
 def test_the_command_starts_on_an_sdk_that_has_none_of_the_newer_names():
     code = """
 import sys, openai, openai.lib
-del openai.RetryEvent, openai.not_given, openai.lib.rate_limit_retry_budget
+del openai.CallFinishedEvent, openai.RetryEvent, openai.not_given, openai.lib.rate_limit_retry_budget
 sys.modules["openai.types.responses"] = None
 sys.modules["openai.types.responses.response_create_params"] = None
 from ptclab.cli import main
@@ -337,4 +337,11 @@ def test_a_companys_own_certificate_is_named_and_its_fix_works(endpoint, tmp_pat
     assert report.finding is Finding.UNTRUSTED_CERTIFICATE and seen == []
     assert "SSL_CERT_FILE" in repr(report) and "spelling" not in repr(report)
     monkeypatch.setenv("SSL_CERT_FILE", certificate)
+    assert check().finding is Finding.WORKING
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_passing_failure_is_waited_out(endpoint, status):
+    busy = failure(status, **{"retry-after-ms": "1"})
+    seen = endpoint(refusing(lambda _: len(seen) <= 2, busy))
     assert check().finding is Finding.WORKING

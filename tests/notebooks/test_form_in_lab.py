@@ -49,7 +49,7 @@ def test_the_form_sets_up_a_model_and_leaves_no_key_in_the_notebook(lab, serve):
     first_response = lab.cell("What is a SKU?")
     lab.run_cell(first_response)
     expect(first_response).to_contain_text("The mock says")
-    assert sum("tool_choice" in request.json for request in server.seen) == 1  # one check
+    assert sum("tools" not in request.json for request in server.seen) == 2  # one check, and this
     assert {request.authorization.token for request in server.seen} == {KEY}
     assert KEY not in saved_notebook(lab, holding="The mock says")
 

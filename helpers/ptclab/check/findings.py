@@ -21,10 +21,7 @@ class Finding(Enum):
     """Each has the command's exit status and the fix, where {url} stands for that variable."""
 
     WORKING = 0, ""
-    OTHER_FAILURE = (
-        1,
-        'Check again. If it fails in the same way, see "Other failure" in docs/troubleshooting.md.',
-    )
+    OTHER_FAILURE = 1, 'Check again. If it persists, see "Other failure" in docs/troubleshooting.md'
     SDK_TOO_OLD = 10, "Run: pip install --upgrade openai"
     SETTINGS_MISSING = 11, "Fill in the form in lesson 1, or copy .env.example to .env and edit it."
     SETTINGS_UNUSABLE = 11, "Correct the setting that is named above, and check again."
@@ -56,14 +53,8 @@ class Finding(Enum):
         "Check that the endpoint's network rules admit this machine, "
         "and that the key in {key} may use this model.",
     )
-    WRONG_DEPLOYMENT_NAME = (
-        16,
-        "Set {model} to the name you gave the deployment, which may not be the model's.",
-    )
-    WRONG_MODEL_NAME = (
-        16,
-        "Set {model} to a name that this endpoint lists. For Ollama, run: ollama list",
-    )
+    WRONG_DEPLOYMENT_NAME = 16, "Set {model} to your name for the deployment, not the model's name."
+    WRONG_MODEL_NAME = 16, "Set {model} to a name that this endpoint lists, as `ollama list` does."
     PROGRAMS_REFUSED = 17, _USE_THE_LOCAL_RUNTIME
     FUNCTIONS_REFUSED = (
         17,
@@ -71,26 +62,17 @@ class Finding(Enum):
         "Choose such a model, or turn function calling on in the server.",
     )
     PROGRAMS_UNUSED = 18, f"The service may be ignoring the feature. {_USE_THE_LOCAL_RUNTIME}"
-    PROGRAMS_WITH_SEARCH_REFUSED = (
-        19,
-        "Run lesson 7 on the simulator. Every other lesson can use this model.",
-    )
+    PROGRAMS_WITH_SEARCH_REFUSED = 19, "Run lesson 7 on the simulator. The others are unaffected."
     THROTTLED = 20, "Wait a minute and check again. If it happens often, raise the rate limit."
     QUOTA_SPENT = 20, "Waiting will not help. Add credit to the account, or raise its quota."
     KEYS_DISABLED = 21, "This resource accepts no keys. Remove {key}, and run az login."
-    WRONG_PATH = (
-        22,
-        "Nothing at this address answers the Responses API. Set {url} to a URL like {example}",
-    )
+    WRONG_PATH = 22, "This address has no Responses API. Set {url} to a URL like {example}"
     CHAT_COMPLETIONS_ONLY = (
         23,
         "The course needs the Responses API. Upgrade the server, or use a server and a model "
         "that answer POST /responses.",
     )
-    TOO_SLOW = (
-        24,
-        "Check again. For a model on this machine, close other programs or try a smaller one.",
-    )
+    TOO_SLOW = 24, "Check again. For a local model, close other programs or try a smaller one."
     WEAK_MODEL = (
         25,
         "Nothing is wrong with your settings: the mistake is the model's. The lessons will run, "
@@ -159,6 +141,7 @@ def cause_of(error: Exception, settings: Settings | None, if_refused: Finding) -
 
 def _cause_of_status(error: APIStatusError, settings: Settings, if_refused: Finding) -> Finding:
     words = error.message.lower()
+    wrong_name = Finding.WRONG_DEPLOYMENT_NAME if settings.azure else Finding.WRONG_MODEL_NAME
     match error.status_code, error.code:
         case _, "AuthenticationTypeDisabled":
             return Finding.KEYS_DISABLED
@@ -169,15 +152,11 @@ def _cause_of_status(error: APIStatusError, settings: Settings, if_refused: Find
         case 401, _:
             return Finding.NOT_SIGNED_IN if settings.uses_entra else Finding.WRONG_KEY
         case _, "DeploymentNotFound" | "model_not_found" | "unknown_model":
-            return _wrong_name(settings)
+            return wrong_name
         case 404, _ if "model" in words and settings.model.lower() in words:
-            return _wrong_name(settings)
+            return wrong_name
         case (301 | 302 | 303 | 307 | 308 | 404 | 405 | 501, _) | (400, "OperationNotSupported"):
             return Finding.WRONG_PATH
         case 400 | 422, code if code != "content_filter":
             return if_refused
     return TRANSIENT_CAUSES.get(error.status_code, Finding.OTHER_FAILURE)
-
-
-def _wrong_name(settings: Settings) -> Finding:
-    return Finding.WRONG_DEPLOYMENT_NAME if settings.azure else Finding.WRONG_MODEL_NAME

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import openai
 from openai import OpenAI
 
 from ..common import PROGRAMS, Item
-from ..comparison.grading import mentions
+from ..comparison.checks import mentions
 from ..connect import connect
 from ..connection.client import client_for, endpoint_client
 from ..connection.settings import Settings, choose
@@ -21,7 +22,7 @@ from ..connection.variables import (
     SettingsError,
     read_variables,
 )
-from ..loop.request import describe
+from ..loop.request import describe, is_out_of_quota
 from ..loop.run import run
 from ..loop.text import clip
 from ..loop.trace import Run, RunError
@@ -109,6 +110,7 @@ def _require_azure(settings: Settings | None) -> None:
 
 def _require_a_recent_sdk(log: _Log) -> None:
     try:
+        from openai import CallFinishedEvent  # noqa: F401
         from openai.types.responses.response_output_item import Program  # noqa: F401
     except ImportError:
         detail = f"openai {openai.__version__} is older than this course needs."
@@ -243,12 +245,13 @@ class _Steps:
             raise Problem(cause_of(error, self.settings, if_refused), first_line) from None
 
     def _post(self, client: OpenAI, path: str, body: Item) -> Any:
-        return client.post(
-            path,
-            body={"model": self.model, **body},
-            cast_to=object,
-            options={"max_retries": 0, "timeout": self.timeout},
-        )
+        post = partial(client.post, path, body={"model": self.model, **body}, cast_to=object)
+        try:
+            return post(options={"max_retries": 0, "timeout": self.timeout})
+        except (openai.RateLimitError, openai.InternalServerError) as error:
+            if is_out_of_quota(error):  # the SDK would retry that too
+                raise
+        return post(options={"max_retries": 1, "timeout": self.timeout})
 
 
 def _tools_by_shape() -> dict[str, AnyTool]:

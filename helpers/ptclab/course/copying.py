@@ -23,7 +23,7 @@ _GITIGNORE = """\
 !.env.example
 .ptclab-writes/
 saved_runs/
-notebooks/*.html
+*report.html
 
 .ipynb_checkpoints/
 .venv/
