@@ -308,3 +308,10 @@ def test_a_file_that_cannot_be_written_is_named(dotenv, monkeypatch):
 
     monkeypatch.setattr("ptclab.check.form.write_privately", read_only)
     assert "Nothing was saved. Cannot write" in said(submit())
+
+
+def test_a_file_that_cannot_be_read_is_not_overwritten(dotenv, monkeypatch):
+    content = SAVED.encode("utf-16") + b"A=1"
+    dotenv.write_bytes(content)
+    monkeypatch.setenv("PTCLAB_OFFLINE", "1")
+    assert "Nothing was saved" in said(submit()) and dotenv.read_bytes() == content

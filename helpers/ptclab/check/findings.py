@@ -1,5 +1,6 @@
 """What a check can find, how it tells, and what to do about each finding."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 
@@ -104,10 +105,13 @@ class Problem(Exception):
 @dataclass(frozen=True, repr=False)
 class Report:
     finding: Finding
-    passed: tuple[str, ...]
     detail: str
     text: str
     """All that the check had to say: what it connected to, each step, and any fix."""
+
+    @property
+    def passed(self) -> tuple[str, ...]:
+        return tuple(re.findall(r"(?m)^ok    (.+)", self.text))
 
     @property
     def exit_status(self) -> int:

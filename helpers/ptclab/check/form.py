@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from html import escape
 from textwrap import indent
 from typing import Any
@@ -64,18 +63,7 @@ _WHEN_THE_KERNEL_IS_GONE = """<style>
 .ptclab-form.jupyter-widgets-disconnected .kernel-gone { display: block }
 </style><p class="kernel-gone">This form has lost its kernel. Run the cell again.</p>"""
 DOUBLE_CLICK_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What the fields hold. With no `names` it is the simulator."""
-
-    names: Names | None
-    url: str
-    model: str
-    key: str = field(repr=False)
-    keep_key: bool
-    runtime: str
+_KEYS = (AZURE.key, OTHER.key)
 
 
 class SettingsForm(Panel):
@@ -95,24 +83,24 @@ class SettingsForm(Panel):
         super().__init__([notice, self.choice, self._details, self.button, self.result])
         self.add_class("ptclab-form")
         self._typed_key = ""
-        self._last_checked: tuple[Entry | None, float] = (None, 0.0)
+        self._ignore_clicks_until = 0.0
 
         self.choice.observe(lambda _: self._fill_in(), "value")
         self.key.observe(lambda _: self._take_key(), "value")
         for each in (self.choice, *self._details.children):
-            each.observe(lambda _: self._show("Not saved yet.", _in_use()), "value")
+            each.observe(lambda _: self._changed(), "value")
         self.button.on_click(lambda _: self._submit())
         self._load()
         self._show(_in_use())
 
     def _load(self) -> None:
-        variables = _readable_variables()
+        variables = read_variables()
         kinds = kinds_set_up(variables)
         self.choice.value = kinds[0] if kinds and not variables.offline else ()
         self._fill_in()
 
     def _fill_in(self) -> None:
-        names, variables = self.choice.value, _readable_variables()
+        names, variables = self.choice.value, read_variables()
         self._typed_key = ""  # it was meant for the endpoint that was showing
         self._details.layout.display = None if names else "none"
         if not names:
@@ -144,25 +132,42 @@ class SettingsForm(Panel):
         is_a_name = model.isprintable() and not LOOKS_LIKE_A_KEY.search(model)
         self.model.value = model if is_a_name else ""
 
-    def _entry(self) -> Entry:
-        url, model = self.url.value.strip(), self.model.value.strip()
-        names = self.choice.value or None
-        return Entry(names, url, model, self._typed_key, self.keep_key.value, self.runtime.value)
+    def _changed(self) -> None:
+        self._ignore_clicks_until = 0.0
+        self._show("Not saved yet.", _in_use())
 
     def _submit(self) -> None:
-        # The second click of a double click waits in the kernel's queue until the check ends.
-        checked, when = self._last_checked
-        if self._entry() == checked and time.monotonic() - when < DOUBLE_CLICK_SECONDS:
+        if time.monotonic() < self._ignore_clicks_until:
             return
         try:
-            saved = save(self._entry())
+            saved = _save(self._wanted(), self.choice.value or None)
         except SettingsError as error:
             self._fill_in_without_keys(self.url.value, self.model.value)
-            self._show(f"Nothing was saved. {error}\n", _in_use())
+            self._show(f"Nothing was saved. {_in_the_forms_words(str(error))}\n", _in_use())
             return
         self._load()
         self._check(saved)
-        self._last_checked = (self._entry(), time.monotonic())
+        # The second click of a double click waits in the kernel's queue until the check ends.
+        self._ignore_clicks_until = time.monotonic() + DOUBLE_CLICK_SECONDS
+
+    def _wanted(self) -> dict[str, str]:
+        """Return the value that each variable should have. An empty one is not set."""
+        if not (names := self.choice.value):
+            return {OFFLINE: "1"}
+        url, model, key = self.url.value.strip(), self.model.value.strip(), self._typed_key
+        if not (url and model):
+            raise SettingsError(f"Fill in both {names.url} and {names.model}.")
+        url, saved = base_url(url, names), EnvFile.nearest().values
+        if self.keep_key.value and not key and names.key in saved:
+            if _host(url) != _host(saved.get(names.url, url)):
+                raise SettingsError(
+                    "The saved key belongs to another host, so it is not sent to this one. "
+                    'Paste the key for this one, or untick "Keep the saved key".'
+                )
+            key = saved[names.key]
+        refuse_bad_values(model, key, names)
+        wanted = {names.url: url, names.model: model, names.key: key, RUNTIME: self.runtime.value}
+        return dict.fromkeys(ALL_NAMES, "") | wanted
 
     def _check(self, saved: str) -> None:
         lines = [saved]
@@ -196,13 +201,6 @@ def _in_use() -> str:
         return str(error)
 
 
-def _readable_variables() -> Variables:
-    try:
-        return read_variables()
-    except SettingsError:  # `_in_use` shows it
-        return Variables({}, EnvFile(course_folder() / ".env"))
-
-
 def _without_a_key(address: str, names: Names) -> str:
     try:
         return base_url(address, names)
@@ -223,80 +221,48 @@ def _in_the_forms_words(text: str) -> str:
     return text
 
 
-def save(entry: Entry) -> str:
+def _save(wanted: dict[str, str], names: Names | None) -> str:
     """Write the file and say what was done, or raise `SettingsError` and leave it as it was."""
-    variables = read_variables()
-    try:
-        changes = _changes(entry, entry.names, variables) if entry.names else {OFFLINE: "1"}
-    except SettingsError as error:
-        raise SettingsError(_in_the_forms_words(str(error))) from None
-    if overriding := _overriding(changes, entry.names, variables):
+    now, file = read_variables(), EnvFile.nearest()
+    in_environment = [name for name in wanted if name in now.environment]
+    if overriding := [name for name in in_environment if not _agrees(name, wanted, names, now)]:
         raise SettingsError(
             f"The environment would override this form, because it sets {', '.join(overriding)}. "
             + HOW_TO_UNSET
         )
-    file = variables.file
+    if names:
+        # Written to the file, the environment's values would seem to come from there.
+        needs_its_url = wanted[names.key] or names.url in file.values
+        optional = [names.model, RUNTIME] if needs_its_url else [names.url, names.model, RUNTIME]
+        wanted = {n: v for n, v in wanted.items() if not (n in optional and n in in_environment)}
     if not file.path.parent.is_relative_to(course_folder()):  # it may be another project's
         file = EnvFile(course_folder() / ".env")
-    text = _edited(file, _without_repeats(changes, entry.names, variables))
     try:
-        write_privately(file.path, text.encode(file.encoding, KEEP_OTHER_BYTES))
+        write_privately(file.path, _edited(file, wanted).encode(file.encoding, KEEP_OTHER_BYTES))
     except OSError as error:
         raise SettingsError(f"Cannot write {file.name}: {error.strerror}.") from None
     message = f"Saved in {file.name} at {time.strftime('%H:%M:%S')}."
-    old_keys = {name: file.values.get(name) for name in (AZURE.key, OTHER.key)}
-    if any(key and changes.get(name, key) != key for name, key in old_keys.items()):
+    if any(key in file.values and wanted.get(key) not in (None, file.values[key]) for key in _KEYS):
         message += " The previous key stays there as a comment."
     return message
 
 
-def _changes(entry: Entry, names: Names, variables: Variables) -> dict[str, str]:
-    """Return the value that each variable should have. An empty one is not set."""
-    if not (entry.url and entry.model):
-        raise SettingsError(f"Fill in both {names.url} and {names.model}.")
-    url, key, saved = base_url(entry.url, names), entry.key, variables.file.values
-    if entry.keep_key and not key and names.key in saved:
-        if _host(url) != _host(saved.get(names.url, url)):
-            raise SettingsError(
-                "The saved key belongs to another host, so it is not sent to this one. "
-                'Paste the key for this one, or untick "Keep the saved key".'
-            )
-        key = saved[names.key]
-    refuse_bad_values(entry.model, key, names)
-    wanted = {names.url: url, names.model: entry.model, names.key: key, RUNTIME: entry.runtime}
-    return dict.fromkeys(ALL_NAMES, "") | wanted
+def _agrees(name: str, wanted: Mapping[str, str], names: Names | None, now: Variables) -> bool:
+    """Whether the environment's value, which comes before the file's, is as the form wants it."""
+    value = now.environment[name]
+    if name == OFFLINE:
+        return means_offline(value) == means_offline(wanted[name])
+    if names and name == names.url:
+        return _without_a_key(value, names) == wanted[name]
+    if names and name == names.key and not wanted[name]:
+        # A key in the environment will do, but it must not follow a change of host.
+        return _host(now.get(names.url)) in ("", _host(wanted[names.url]))
+    return wanted[name] == (value.lower() if name == RUNTIME else value)
 
 
 def _host(address: str) -> str:
     """The host and port, even of an address that lacks its `http://`."""
     return re.split("[/?#]", address.split("://", 1)[-1])[0].lower()
-
-
-def _overriding(changes: Mapping[str, str], names: Names | None, now: Variables) -> list[str]:
-    """The environment comes before the file, and a form cannot change it for other notebooks."""
-
-    def agrees(name: str, value: str) -> bool:
-        if name == OFFLINE:
-            return means_offline(value) == means_offline(changes[name])
-        if names and name == names.url:
-            return _without_a_key(value, names) == changes[name]
-        if names and name == names.key and not changes[name]:
-            # A key in the environment will do, but it must not follow a change of host.
-            return _host(now.get(names.url)) in ("", _host(changes[names.url]))
-        return changes[name] == (value.lower() if name == RUNTIME else value)
-
-    return [n for n in changes if n in now.environment and not agrees(n, now.environment[n])]
-
-
-def _without_repeats(
-    changes: Mapping[str, str], names: Names | None, now: Variables
-) -> dict[str, str]:
-    """Leave out what the environment sets. Once in the file, it would seem to come from there."""
-    if names is None:
-        return dict(changes)
-    needs_its_url = changes[names.key] or names.url in now.file.values
-    optional = (names.model, RUNTIME) if needs_its_url else (names.url, names.model, RUNTIME)
-    return {n: v for n, v in changes.items() if not (n in optional and n in now.environment)}
 
 
 def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
@@ -314,7 +280,7 @@ def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
             line += newline
         if changes.get(name) and binding is in_force[name]:
             if changes[name] != file.values.get(name):
-                if binding.value and (name in (AZURE.key, OTHER.key) or _may_hold_a_key(line)):
+                if binding.value and (name in _KEYS or _may_hold_a_key(line)):
                     pieces.append(indent(line, "# "))
                 line = f"{name}={changes[name]}{newline}"
         elif name == OFFLINE:

@@ -26,8 +26,7 @@ from ..loop.request import describe, is_out_of_quota
 from ..loop.run import run
 from ..loop.text import clip
 from ..loop.trace import Run, RunError
-from ..tools.record import AnyTool
-from ..tools.tool import tool
+from ..tools.tool import AnyTool, tool
 from ..tools.toolset import definitions
 from .findings import TRANSIENT_CAUSES, Finding, Problem, Report, cause_of
 
@@ -58,14 +57,22 @@ def check(
 
     `on_line` gets each line of the report as soon as it is known.
     """
-    log, settings = _Log(on_line), None
+    lines: list[str] = []
+
+    def say(line: str) -> None:
+        lines.append(line)
+        if on_line:
+            on_line(line)
+
+    settings = None
     try:
         settings, banner = choose()
-        log.say(banner)
+        say(banner)
         if azure:
             _require_azure(settings)
-        _require_a_recent_sdk(log)
-        verdict = _Steps(settings, credential, log).run_all()
+        _require_a_recent_sdk()
+        say("ok    The openai package supports programs")
+        verdict = _Steps(settings, credential, say).run_all()
     except Problem as problem:
         finding, detail = problem.finding, str(problem)
     except MissingSettings as error:
@@ -73,30 +80,11 @@ def check(
     except SettingsError as error:
         finding, detail = Finding.SETTINGS_UNUSABLE, str(error)
     else:
-        finding, detail = Finding.WORKING, f"All working. {verdict}"
-
-    if finding is Finding.WORKING:
-        log.say(detail)
-    else:
-        log.say(f"FAIL  {finding.title}: {detail}")
-        log.say(f"Fix:  {finding.fix(settings)}")
-    return Report(finding, tuple(log.passed), detail, "\n".join(log.lines))
-
-
-class _Log:
-    def __init__(self, on_line: Callable[[str], object] | None) -> None:
-        self.lines: list[str] = []
-        self.passed: list[str] = []
-        self._on_line = on_line
-
-    def say(self, line: str) -> None:
-        self.lines.append(line)
-        if self._on_line:
-            self._on_line(line)
-
-    def ok(self, step: str) -> None:
-        self.passed.append(step)
-        self.say(f"ok    {step}")
+        say(f"All working. {verdict}")
+        return Report(Finding.WORKING, lines[-1], "\n".join(lines))
+    say(f"FAIL  {finding.title}: {detail}")
+    say(f"Fix:  {finding.fix(settings)}")
+    return Report(finding, detail, "\n".join(lines))
 
 
 def _require_azure(settings: Settings | None) -> None:
@@ -108,23 +96,25 @@ def _require_azure(settings: Settings | None) -> None:
         raise MissingSettings(f"{AZURE.url} and {AZURE.model} are not set.{instead}")
 
 
-def _require_a_recent_sdk(log: _Log) -> None:
+def _require_a_recent_sdk() -> None:
     try:
         from openai import CallFinishedEvent  # noqa: F401
         from openai.types.responses.response_output_item import Program  # noqa: F401
     except ImportError:
         detail = f"openai {openai.__version__} is older than this course needs."
         raise Problem(Finding.SDK_TOO_OLD, detail) from None
-    log.ok("The openai package supports programs")
 
 
 class _Steps:
     def __init__(
-        self, settings: Settings | None, credential: TokenCredential | None, log: _Log
+        self,
+        settings: Settings | None,
+        credential: TokenCredential | None,
+        say: Callable[[str], None],
     ) -> None:
         from ..course import get_demand, get_inventory
 
-        self.settings, self.log = settings, log
+        self.settings, self.say = settings, say
         self.tools: list[AnyTool] = [get_inventory, get_demand]
         self.local_runtime = settings is not None and settings.local_runtime
         self.timeout = AZURE_TIMEOUT if settings and settings.azure else OTHER_TIMEOUT
@@ -139,21 +129,21 @@ class _Steps:
     def run_all(self) -> str:
         """Return a sentence that says what was tested."""
         self._require_an_answer()
-        self.log.ok("The endpoint answers")
+        self.say("ok    The endpoint answers")
         refused = Finding.FUNCTIONS_REFUSED if self.local_runtime else Finding.PROGRAMS_REFUSED
         self._ask(self.client, refused, tools=definitions(self.tools))
-        self.log.ok("A request that allows programs is accepted")
+        self.say("ok    A request that allows programs is accepted")
         done = self._run_the_example()
         _require_a_working_program(done)
-        self.log.ok("A program paused for a tool and resumed")
+        self.say("ok    A program paused for a tool and resumed")
         _require_the_right_answer(done)
-        self.log.ok("The answer is right")
+        self.say("ok    The answer is right")
         if self.local_runtime:  # the other steps would only ask our own runtime
             return "The model writes programs, and they run on this machine."
         self._note_the_output_schemas("simulator" if done.simulated else "service")
         deferred = definitions([each.deferred() for each in self.tools])
         self._ask(self.client, Finding.PROGRAMS_WITH_SEARCH_REFUSED, tools=deferred)
-        self.log.ok("Programs and tool search are accepted together")
+        self.say("ok    Programs and tool search are accepted together")
         if done.simulated:
             return "This was the simulator, so Azure itself is untested."
         return "The service runs programs."
@@ -197,7 +187,7 @@ class _Steps:
                 max_calls=10,
                 max_output_tokens=4000,
                 timeout=self.timeout.read,
-                on_wait=lambda wait: self.log.say(f"wait  {wait}"),
+                on_wait=lambda wait: self.say(f"wait  {wait}"),
                 **options,
             )
         except RunError as error:
@@ -216,15 +206,15 @@ class _Steps:
             accepts_all = self._accepts(*shapes.values())
             refused = [] if accepts_all else [n for n in shapes if not self._accepts(shapes[n])]
         except Problem as problem:
-            self.log.say(f"note  Could not tell which output_schema the {who} accepts: {problem}")
+            self.say(f"note  Could not tell which output_schema the {who} accepts: {problem}")
             return
         if refused:
-            self.log.say(
+            self.say(
                 f"note  The {who} refuses an output_schema for {' or for '.join(refused)}. "
                 "Give such a function a dataclass or a TypedDict as its return type."
             )
         else:
-            self.log.say(f"note  The {who} accepts each shape of output_schema that a tool sends.")
+            self.say(f"note  The {who} accepts each shape of output_schema that a tool sends.")
 
     def _accepts(self, *tools: AnyTool) -> bool:
         try:

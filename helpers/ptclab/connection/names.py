@@ -1,5 +1,0 @@
-"""Moved to `variables`."""
-
-from .variables import SettingsError
-
-__all__ = ["SettingsError"]
