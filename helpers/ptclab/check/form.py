@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Mapping
 from html import escape
+from math import inf
 from textwrap import indent
 from typing import Any
 
@@ -62,6 +63,7 @@ _WHEN_THE_KERNEL_IS_GONE = """<style>
   display: none }
 .ptclab-form.jupyter-widgets-disconnected .kernel-gone { display: block }
 </style><p class="kernel-gone">This form has lost its kernel. Run the cell again.</p>"""
+# The second click of a double click waits in the kernel's queue until the check ends.
 DOUBLE_CLICK_SECONDS = 1.0
 _KEYS = (AZURE.key, OTHER.key)
 
@@ -83,7 +85,7 @@ class SettingsForm(Panel):
         super().__init__([notice, self.choice, self._details, self.button, self.result])
         self.add_class("ptclab-form")
         self._typed_key = ""
-        self._ignore_clicks_until = 0.0
+        self._checked_at = -inf
 
         self.choice.observe(lambda _: self._fill_in(), "value")
         self.key.observe(lambda _: self._take_key(), "value")
@@ -133,11 +135,11 @@ class SettingsForm(Panel):
         self.model.value = model if is_a_name else ""
 
     def _changed(self) -> None:
-        self._ignore_clicks_until = 0.0
+        self._checked_at = -inf
         self._show("Not saved yet.", _in_use())
 
     def _submit(self) -> None:
-        if time.monotonic() < self._ignore_clicks_until:
+        if time.monotonic() - self._checked_at < DOUBLE_CLICK_SECONDS:
             return
         try:
             saved = _save(self._wanted(), self.choice.value or None)
@@ -147,8 +149,7 @@ class SettingsForm(Panel):
             return
         self._load()
         self._check(saved)
-        # The second click of a double click waits in the kernel's queue until the check ends.
-        self._ignore_clicks_until = time.monotonic() + DOUBLE_CLICK_SECONDS
+        self._checked_at = time.monotonic()
 
     def _wanted(self) -> dict[str, str]:
         """Return the value that each variable should have. An empty one is not set."""
