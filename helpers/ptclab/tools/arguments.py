@@ -33,21 +33,31 @@ class Arguments:
     """The arguments that a model may give to a function."""
 
     def __init__(
-        self, fields: dict[str, Any], descriptions: Mapping[str, str], written: Schema | None = None
+        self,
+        function: Callable[..., Any],
+        name: str,
+        descriptions: Mapping[str, str],
+        written: Schema | None,
     ) -> None:
-        """Hold arguments to `fields`, and first to a schema that the reader has `written`."""
+        """Hold arguments to the annotations, and first to any schema that is already `written`."""
+        with explaining(name, "the definition"):
+            self._checks = [argument_checker(written)] if written else []
+        fields, self.user_parameters = (
+            _matched_parameters(function, name, written)
+            if written
+            else _read_parameters(function, name, _open_parameters(function))
+        )
         self._adapter = _adapter(fields)
         derived = self._adapter.json_schema(schema_generator=SchemaWriter)
-        for name, node in derived["properties"].items():
-            if description := _text_in(fields.get(name)) or descriptions.get(name):
+        for key, node in derived["properties"].items():
+            if description := _text_in(fields.get(key)) or descriptions.get(key):
                 node.setdefault("description", description)
         self._schema = schemas.without_text_defaults(schemas.closed(derived))
         # Types are checked here, since pydantic alone would turn "7" into 7.
-        types = schemas.types_only(schemas.with_null_as_absent(self._schema))
-        self._checks = [argument_checker(schema) for schema in (written, types) if schema]
+        self._checks.append(argument_checker(schemas.types_only(self._schema)))
         self.strict = schemas.can_be_strict(self._schema)
         nullable = schemas.with_optional_as_null(self._schema, require_all=self.strict)
-        self.parameters = schemas.with_items(schemas.for_the_wire(nullable))
+        self.parameters = schemas.with_items(written or schemas.for_the_wire(nullable))
 
     def parse(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
         data = exact_arguments(text, origin, self._schema)
@@ -60,18 +70,46 @@ class Arguments:
             raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
 
 
-def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    bound = bound_keywords(function)
+def _matched_parameters(
+    function: Callable[..., Any], name: str, schema: Schema
+) -> tuple[dict[str, Any], list[str]]:
+    """Read the function's side of a definition's arguments. A model can set no other parameter."""
+    listed = schema.get("properties", {})
+    parameters = _open_parameters(function)
+    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    used = []
+    for parameter in named:
+        with explaining(name, f"parameter {parameter.name!r}"):
+            takes_the_user = is_app_user(resolved(parameter.annotation, function))
+            if takes_the_user and parameter.name in listed:
+                raise TypeError("the definition lists it, but a model may never set an AppUser")
+            if takes_the_user or parameter.name in listed:
+                used.append(parameter)
+            elif parameter.default is parameter.empty:
+                raise TypeError("it has no default, and the definition does not list it")
+    fields, user_parameters = _read_parameters(function, name, used)
+
+    takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    not_for_a_model = _bound_keywords(function) | {p.name for p in named}
+    for extra in listed.keys() - fields.keys():
+        with explaining(name, f"parameter {extra!r}"):
+            if not takes_any_keyword or extra in not_for_a_model:
+                raise TypeError("the definition lists it, but the function does not take it")
+        fields[extra] = Any if extra in schema.get("required", []) else NotRequired[Any]
+    return fields, user_parameters
+
+
+def _open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    bound = _bound_keywords(function)
     return [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
 
 
-def bound_keywords(function: Callable[..., Any]) -> set[str]:
+def _bound_keywords(function: Callable[..., Any]) -> set[str]:
     """Return what a partial has bound. That is the application's business, and may be secret."""
-    partials = [layer for layer in layers(function) if isinstance(layer, partial)]
-    return {name for each in partials for name in each.keywords}
+    return {key for each in layers(function) if isinstance(each, partial) for key in each.keywords}
 
 
-def read_parameters(
+def _read_parameters(
     function: Callable[..., Any], name: str, parameters: Collection[inspect.Parameter]
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the type of each parameter that a model gives, and the names that take the user."""

@@ -127,7 +127,7 @@ def explaining(name: str, part: str) -> Iterator[None]:
             f"Cannot make a tool of {name}: {part}: JSON cannot hold its type. "
             "To pass an object of your own, bind it with functools.partial."
         ) from None
-    except (TypeError, NameError, PydanticUserError) as error:
+    except (TypeError, ValueError, NameError, PydanticUserError) as error:
         reason = str(error).split("\n")[0]
         raise TypeError(f"Cannot make a tool of {name}: {part}: {reason}") from None
 

@@ -73,7 +73,7 @@ def results_like(example: object) -> Results:
     """Describe a sample's fields and types. One sample cannot show what may be null or absent."""
     if isinstance(example, str):
         example = parsed_if_json(example)
-    schema = _described([to_data(example, "example", for_program=False)])
+    schema = _described([to_data(example, for_program=False)])
     results = Results(schema=schema)
     if schema:  # the service may want a plain "object" at the root
         results.output_schema = schema | {"type": schema["type"][0]}

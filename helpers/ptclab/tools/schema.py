@@ -133,18 +133,6 @@ def _optional(node: Schema) -> Schema:
     return {"anyOf": [*shape.get("anyOf", [shape]), {"type": "null"}], **notes}
 
 
-def with_null_as_absent(node: Schema) -> Schema:
-    """Forbid null wherever it means "use the default", so that `argument_checker` leaves it out.
-
-    In `limit: int | None = 10` null is a value of its own, and the model can see the default.
-    """
-    node = map_children(node, with_null_as_absent)
-    for name, child in node.get("properties", {}).items():
-        if name not in node["required"] and not ("default" in child and allows_null(child)):
-            node["properties"][name] = child | {"not": {"type": "null"}}
-    return node
-
-
 def with_items(node: Schema) -> Schema:
     """Give every array the `items` that the service demands. A tuple's are any of its parts."""
     node = map_children(node, with_items)
@@ -187,8 +175,15 @@ def _with_note(node: Schema, note: str) -> Schema:
 
 
 def types_only(node: Schema) -> Schema:
-    kept = {key: value for key, value in node.items() if key in (*_SHAPE, "format", "not")}
-    return map_children(kept, types_only)
+    """Keep the types, and forbid null where it means the default, so that it is left out.
+
+    In `limit: int | None = 10` null is a value of its own, and the model can see the default.
+    """
+    kept = map_children({key: node[key] for key in node if key in (*_SHAPE, "format")}, types_only)
+    for name, child in node.get("properties", {}).items():
+        if name not in node["required"] and not ("default" in child and allows_null(child)):
+            kept["properties"][name]["not"] = {"type": "null"}
+    return kept
 
 
 def size(node: Schema) -> tuple[int, int]:

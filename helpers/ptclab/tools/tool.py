@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,9 +12,7 @@ from typing import (
     Generic,
     Literal,
     NamedTuple,
-    NotRequired,
     ParamSpec,
-    Protocol,
     Self,
     TypedDict,
     TypeVar,
@@ -24,12 +21,12 @@ from typing import (
     overload,
 )
 
-from .arguments import Arguments, bound_keywords, open_parameters, read_parameters
+from ..common import Item
+from .arguments import Arguments
 from .event_loop import wait_for
-from .functions import AppUser, explaining, innermost, is_app_user, layers, read_docstring, resolved
+from .functions import AppUser, explaining, innermost, layers, read_docstring, resolved
 from .results import Results, results_like
-from .schema import Schema, validator_of, with_items
-from .values import Origin
+from .schema import Schema
 
 Mode = Literal["plain", "parallel", "programmatic"]
 MODES: tuple[Mode, ...] = ("plain", "parallel", "programmatic")
@@ -38,22 +35,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class _Parse(Protocol):
-    def __call__(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
-        """Turn a call's JSON into keyword arguments."""
-
-
-class _Serialise(Protocol):
-    def __call__(self, result: object, origin: Origin = "programmatic") -> str:
-        """Turn a result into JSON that its caller reads without loss."""
-
-
 @dataclass(frozen=True)
 class Signature:
-    """The checks on each side of a call. Both raise ValueError, saying what is wrong."""
+    """The checks on each side of a call. Both take the call's `origin`, and raise ValueError."""
 
-    parse: _Parse
-    serialise: _Serialise
+    parse: Callable[..., dict[str, Any]]
+    """Turn a call's JSON into keyword arguments."""
+    serialise: Callable[..., str]
+    """Turn a result into JSON that its caller reads without loss."""
     user_parameters: Sequence[str] = ()
 
 
@@ -122,11 +111,6 @@ class Tool(Generic[P, R]):
         """Return a copy that the model must load by tool search before it can use it."""
         return replace(self, defer_loading=True)
 
-    def returning(self, results: Results) -> Self:
-        """Return a copy whose results are described and checked in another way."""
-        signature = replace(self.signature, serialise=results.serialise)
-        return replace(self, output_schema=results.output_schema, signature=signature)
-
     def invoke(self, arguments: dict[str, Any], user: object = None) -> object:
         """Run the function to its end on parsed arguments, awaiting it if it is `async`."""
         function: Callable[..., object] = self.function
@@ -190,11 +174,20 @@ def tool(
         definition: Its JSON definition, in Chat Completions or Responses form.
     """
 
+    if isinstance(example, Iterator):  # it can be read only once
+        example = list(example)
+
     def decorate(source: Any) -> AnyTool:
-        nonlocal example
-        if isinstance(example, Iterator):  # it can be read only once
-            example = list(example)
-        made = _constructed(source, name, example, definition)
+        if isinstance(source, Tool) and definition is None:
+            made = _from_tool(source, name, example)
+        elif _is_agents_tool(source):
+            if definition is not None:
+                raise TypeError(f"{source.name} has its own definition: leave out definition=.")
+            made = _from_agents(source, name, example)
+        else:
+            _require_a_function(source)
+            entry = {} if definition is None else _function_entry(definition)
+            made = _from_function(source, entry, name, example)
         for inner in layers(source):
             if isinstance(inner, Tool) and inner.writes and not writes:
                 raise TypeError(
@@ -207,25 +200,50 @@ def tool(
             chosen_callers=made.chosen_callers if allowed_callers is None else allowed_callers,
             defer_loading=defer_loading or made.defer_loading,
             safe_to_log=[safe_to_log] if isinstance(safe_to_log, str) else list(safe_to_log),
-            example=made.example if example is None else example,
         )
 
     return decorate if function is None else decorate(function)
 
 
-def _constructed(
-    source: Any, name: str | None, example: object, definition: Mapping[str, Any] | None
+def _from_function(
+    function: Callable[..., Any], entry: Item, name: str | None, example: object
 ) -> AnyTool:
-    if _is_agents_tool(source):
-        if definition is not None:
-            raise TypeError(f"{source.name} has a definition of its own: leave out definition=.")
-        return _from_agents(source, name, example)
-    _require_a_function(source)
-    if definition is not None:
-        return _from_definition(source, definition, name, example)
-    if isinstance(source, Tool):
-        return _from_tool(source, name, example)
-    return _from_function(source, name, example)
+    """Make a tool from the parts of a definition that are in `entry`, and derive the rest."""
+    documented = innermost(function) if isinstance(function, functools.partial) else function
+    name = name or entry.get("name") or getattr(documented, "__name__", None)
+    if not name:
+        raise TypeError(
+            f"Cannot make a tool of an object of type {type(documented).__name__}. "
+            "Pass the function inside it, or give name= if the object itself is to be called."
+        )
+    documentation = read_docstring(inspect.getdoc(documented) or "")
+    arguments = Arguments(function, name, documentation.parameters, entry.get("parameters"))
+    results = _results(function, entry, name, example)
+    return Tool(
+        name=name,
+        description=entry.get("description", documentation.description),
+        parameters=arguments.parameters,
+        strict=entry.get("strict", arguments.strict),
+        output_schema=results.output_schema,
+        function=function,
+        signature=Signature(arguments.parse, results.serialise, arguments.user_parameters),
+        chosen_callers=entry.get("allowed_callers"),
+        defer_loading=bool(entry.get("defer_loading")),
+        example=example,
+    )
+
+
+def _results(function: Callable[..., Any], entry: Item, name: str, example: object) -> Results:
+    if example is not None:
+        with explaining(name, "the example"):
+            return results_like(example)
+    if entry.get("output_schema"):
+        with explaining(name, "the output_schema"):
+            return Results(schema=entry["output_schema"])
+    with explaining(name, "the return type"):
+        annotation = resolved(inspect.signature(function).return_annotation, function)
+        # In a function written for another loop, `-> str` often stands for `json.dumps(result)`.
+        return Results(Any if entry and annotation is str else annotation)
 
 
 def _from_tool(source: AnyTool, name: str | None, example: object) -> AnyTool:
@@ -233,7 +251,11 @@ def _from_tool(source: AnyTool, name: str | None, example: object) -> AnyTool:
     made = replace(
         source, name=name or source.name, chosen_callers=None, defer_loading=False, namespace=None
     )
-    return made if example is None else made.returning(_results_of(source, made.name, example))
+    if example is None:
+        return made
+    results = _results(source, {}, made.name, example)
+    signature = replace(made.signature, serialise=results.serialise)
+    return replace(made, output_schema=results.output_schema, signature=signature, example=example)
 
 
 def _require_a_function(source: object) -> None:
@@ -255,75 +277,6 @@ def _require_a_function(source: object) -> None:
     raise TypeError(f"Cannot make a tool of {kind}. {advice}")
 
 
-def _from_function(function: Callable[..., Any], name: str | None, example: object) -> AnyTool:
-    documented = innermost(function) if isinstance(function, functools.partial) else function
-    if not name and not hasattr(documented, "__name__"):
-        raise TypeError(
-            f"Cannot make a tool of an object of type {type(documented).__name__}. "
-            "Pass the function inside it, or give name= if the object itself is to be called."
-        )
-    name = name or documented.__name__
-    documentation = read_docstring(inspect.getdoc(documented) or "")
-    fields, user_parameters = read_parameters(function, name, open_parameters(function))
-    arguments = Arguments(fields, documentation.parameters)
-    results = _results_of(function, name, example)
-    return Tool(
-        name=name,
-        description=documentation.description,
-        parameters=arguments.parameters,
-        strict=arguments.strict,
-        output_schema=results.output_schema,
-        function=function,
-        signature=Signature(arguments.parse, results.serialise, user_parameters),
-    )
-
-
-def _results_of(
-    function: Callable[..., Any], name: str, example: object, *, str_may_be_json: bool = False
-) -> Results:
-    """In a function written for another loop, `-> str` often stands for `json.dumps(result)`."""
-    if example is not None:
-        try:
-            return results_like(example)
-        except ValueError as error:
-            raise TypeError(f"Cannot make a tool of {name}: {error}") from None
-    with explaining(name, "the return type"):
-        annotation = resolved(inspect.signature(function).return_annotation, function)
-        return Results(Any if str_may_be_json and annotation is str else annotation)
-
-
-def _from_definition(
-    function: Callable[..., Any], definition: Mapping[str, Any], name: str | None, example: object
-) -> AnyTool:
-    entry = _function_entry(definition)
-    name = name or entry["name"]
-    parameters = entry.get("parameters") or {
-        "type": "object",
-        "properties": {},
-        "additionalProperties": False,
-    }
-    with explaining(name, "the definition"):
-        validator_of(parameters)
-    arguments, user_parameters = _matched_arguments(function, name, parameters)
-    if entry.get("output_schema") and example is None:
-        with explaining(name, "the output_schema"):
-            results = Results(schema=entry["output_schema"])
-    else:
-        results = _results_of(function, name, example, str_may_be_json=True)
-
-    return Tool(
-        name=name,
-        description=entry.get("description") or "",
-        parameters=with_items(parameters),
-        strict=bool(entry.get("strict")),
-        output_schema=results.output_schema,
-        function=function,
-        signature=Signature(arguments.parse, results.serialise, user_parameters),
-        chosen_callers=entry.get("allowed_callers"),
-        defer_loading=bool(entry.get("defer_loading")),
-    )
-
-
 def _function_entry(definition: Mapping[str, Any]) -> dict[str, Any]:
     """Return a copy of the part that has the name. Chat Completions nests it under `function`."""
     if not isinstance(definition, Mapping):
@@ -335,37 +288,9 @@ def _function_entry(definition: Mapping[str, Any]) -> dict[str, Any]:
         raise TypeError("definition= needs a 'name', at its top level or under 'function'.")
     if other_form := {"input_schema", "inputSchema"} & entry.keys():
         raise TypeError(f"definition= calls its schema 'parameters', not {other_form.pop()!r}.")
-    copy: dict[str, Any] = json.loads(json.dumps(dict(entry)))
-    return copy
-
-
-def _matched_arguments(
-    function: Callable[..., Any], name: str, schema: Schema
-) -> tuple[Arguments, list[str]]:
-    """Read the function's side of the listed arguments. A model can set no other parameter."""
-    listed = schema.get("properties", {})
-    parameters = open_parameters(function)
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    used = []
-    for parameter in named:
-        with explaining(name, f"parameter {parameter.name!r}"):
-            takes_the_user = is_app_user(resolved(parameter.annotation, function))
-            if takes_the_user and parameter.name in listed:
-                raise TypeError("the definition lists it, but a model may never set an AppUser")
-            if takes_the_user or parameter.name in listed:
-                used.append(parameter)
-            elif parameter.default is parameter.empty:
-                raise TypeError("it has no default, and the definition does not list it")
-    fields, user_parameters = read_parameters(function, name, used)
-
-    takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    not_for_a_model = bound_keywords(function) | {p.name for p in named}
-    for extra in listed.keys() - fields.keys():
-        with explaining(name, f"parameter {extra!r}"):
-            if not takes_any_keyword or extra in not_for_a_model:
-                raise TypeError("the definition lists it, but the function does not take it")
-        fields[extra] = Any if extra in schema.get("required", []) else NotRequired[Any]
-    return Arguments(fields, {}, schema), user_parameters
+    no_parameters = {"type": "object", "properties": {}, "additionalProperties": False}
+    given = {key: copy.deepcopy(value) for key, value in entry.items() if value not in (None, {})}
+    return {"description": "", "parameters": no_parameters, "strict": False} | given
 
 
 def _is_agents_tool(source: object) -> bool:
@@ -384,17 +309,14 @@ def _from_agents(source: Any, name: str | None, example: object) -> AnyTool:
         if source.is_enabled is not True:
             raise TypeError("its is_enabled would be ignored; move that to run(authorize=...)")
         function = _with_user_as_context(source.__wrapped__, name)
-    if source.output_json_schema and example is None:
-        results = Results(schema=source.output_json_schema)
-    else:
-        results = _results_of(function, name, example, str_may_be_json=True)
-    return replace(
-        _from_function(function, name, example).returning(results),
-        description=source.description,
-        writes=source.needs_approval is not False,
-        chosen_callers=source.allowed_callers,
-        defer_loading=source.defer_loading,
-    )
+    entry = {
+        "description": source.description,
+        "output_schema": source.output_json_schema,
+        "allowed_callers": source.allowed_callers,
+        "defer_loading": source.defer_loading,
+    }
+    made = _from_function(function, entry, name, example)
+    return replace(made, writes=source.needs_approval is not False)
 
 
 def _with_user_as_context(function: Callable[..., Any], name: str) -> Callable[..., Any]:

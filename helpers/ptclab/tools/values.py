@@ -88,7 +88,7 @@ class Converter:
             raise ValueError(f"{place}: it contains itself, or is nested too deeply") from None
 
     def convert(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if value is None or kind is str or kind is bool:
             return value
         if kind is int or kind is float:
@@ -97,7 +97,7 @@ class Converter:
             return self._object(value.items())
         if kind is list:
             return self._each(enumerate(value))
-        return self._other(_from_libraries(value))
+        return self._from_pandas(value) if _is_from_pandas(kind) else self._other(value)
 
     def table(self, table: Any) -> Any:
         """Convert a DataFrame to rows, and a Series to an object or an array."""
@@ -114,12 +114,32 @@ class Converter:
         rows = table.itertuples(index=False, name=None)
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
+    def _from_pandas(self, value: Any) -> Any:
+        import numpy as np
+        import pandas as pd
+
+        match value:
+            case pd.Period() | pd.Interval():
+                return str(value)
+            case pd.DataFrame() | pd.Series():
+                return self.table(value)
+            case pd.Timestamp() | pd.Timedelta() | pd.api.typing.NaTType() | pd.api.typing.NAType():
+                return self._other(_for_pydantic(value))
+            case np.datetime64():  # `tolist` would give nanoseconds as a bare integer
+                return self.convert(pd.Timestamp(value))
+            case np.timedelta64():
+                return self.convert(pd.Timedelta(value))
+            case np.ndarray() if value.dtype.kind in "mM":
+                return self.convert(list(value))
+            case np.ndarray() | np.void() if value.dtype.names:
+                return self.convert({name: value[name] for name in value.dtype.names})
+        if not hasattr(value, "tolist") or isinstance(value, np.longdouble):
+            raise _not_json(value)
+        return self.convert(value.tolist())
+
     def _other(self, value: Any) -> Any:
-        """Convert anything but a plain value, a mapping or a list."""
-        kind: type = type(value)
+        kind = type(value)
         is_declared = not self.declared.isdisjoint(kind.__mro__[:-1])
-        if _is_a(kind, "pandas", "DataFrame", "Series"):
-            return self.table(value)
         if isinstance(value, BaseModel):
             model = self._within_model(value)
             return model if is_declared else self._by_pydantic(model)
@@ -131,8 +151,6 @@ class Converter:
             return value if is_declared else self._decimal(value)
         if isinstance(value, sqlite3.Row):
             return self.convert(_record(zip(value.keys(), value, strict=True)))
-        if value is None or kind in (str, bool, int, float, dict):
-            return self.convert(value)
         if isinstance(value, Enum | str | bytes | bytearray) or not isinstance(value, _ARRAYS):
             return value if is_declared else self._by_pydantic(value)
         items = self._each(enumerate(value))
@@ -205,24 +223,22 @@ class Converter:
             return {key: self._within_model(each) for key, each in value.items()}
         if type(value) in (list, tuple):
             return type(value)(map(self._within_model, value))
-        return self._number(value) if isinstance(value, float) else _from_time(value)
+        return self._number(value) if isinstance(value, float) else _for_pydantic(value)
 
     def _by_pydantic(self, value: object) -> Any:
         """Convert a date, an enum, a UUID, a model or the like."""
         try:
             data = to_jsonable_python(value, fallback=self.from_unknown_class)
         except (PydanticSerializationError, UnicodeError) as error:
-            raise Inexact(f"{type(value).__name__} is not JSON ({error}), so use text") from None
+            raise _not_json(value) from error
         return self.convert(data)
 
     def from_unknown_class(self, value: object) -> Any:
         """Convert what pydantic meets and cannot write, such as a frame inside a model."""
-        kind: type = type(value)
-        is_table = _is_a(kind, "pandas", "DataFrame", "Series")
-        known = _from_libraries(value)
-        if type(known) is kind and not is_table:
-            raise Inexact(f"{kind.__name__} is not JSON, so use a dict, a list or a string")
-        return self.convert(known)
+        kind: Any = type(value)
+        if not _is_from_pandas(kind):
+            raise _not_json(value)
+        return self._from_pandas(value)
 
 
 def has_labels(table: Any) -> bool:
@@ -233,36 +249,17 @@ def has_labels(table: Any) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _is_a(kind: Any, library: str, *classes: str) -> bool:
-    """Recognise a library's classes without importing it, which takes long."""
-    module = sys.modules.get(library)
-    return module is not None and issubclass(kind, tuple(getattr(module, c) for c in classes))
+def _is_from_pandas(kind: Any) -> bool:
+    """Recognise pandas' classes, and NumPy's, without the time that an import takes."""
+    return any(base.__module__.partition(".")[0] in ("pandas", "numpy") for base in kind.__mro__)
 
 
-def _from_libraries(value: Any) -> Any:
-    """Return Python's own form of an array or a single value from NumPy or pandas."""
-    kind: type = type(value)
-    if _is_a(kind, "numpy", "ndarray", "generic"):
-        if value.dtype.names:
-            return {name: value[name] for name in value.dtype.names}
-        if value.dtype.kind not in "mM":
-            return value.tolist()
-        import pandas as pd  # `tolist` would give a time in nanoseconds as a bare integer
-
-        if value.ndim:
-            return list(value)
-        return _from_time((pd.Timestamp if value.dtype.kind == "M" else pd.Timedelta)(value[()]))
-    if _is_a(kind, "pandas", "Period", "Interval"):
-        return str(value)
-    if _is_a(kind, "pandas", "Index") or _is_a(
-        type(value), "pandas.api.extensions", "ExtensionArray"
-    ):
-        return value.tolist()
-    return _from_time(value)
+def _not_json(value: object) -> Inexact:
+    return Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
 
 
-def _from_time(value: Any) -> Any:
-    """Deal with pandas' missing values and nanoseconds, which pydantic does not know."""
+def _for_pydantic(value: Any) -> Any:
+    """Replace pandas' missing values, and a time with nanoseconds, which pydantic would drop."""
     pandas = sys.modules.get("pandas")
     if pandas and (value is pandas.NaT or value is pandas.NA):
         return None
