@@ -97,6 +97,12 @@ def test_the_articles_question_takes_the_turns_that_the_lessons_teach(mode, size
     assert [len(exchange.calls) for exchange in done.exchanges] == sizes
 
 
+def test_serial_awaits_hides_no_argument_that_would_be_refused():
+    question = fenced("await tools.get_demand({ sku: NaN })")
+    done = run(*scripted(habits=["serial_awaits"]), question, SHOP_TOOLS)
+    assert not done.calls and "cannot be given NaN as sku" in done.answer
+
+
 BIG = 1234567890123456789
 
 

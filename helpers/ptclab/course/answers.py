@@ -6,6 +6,8 @@ from typing import Any
 
 from ..simulator import DirectCall, Program, Say, Script, Search
 
+Printed = Generator[Program | Search, Any, Any]
+
 COMPARE = """
 const inventory = await tools.get_inventory({ sku });
 const demand = await tools.get_demand({ sku });
@@ -101,13 +103,12 @@ MEASURES = {
 
 
 def compare_stock(skus: str) -> Script:
-    yield Search("get_inventory", "get_demand")
     listed = _ids_in(skus)
     if len(listed) == 1:
         one_by_one, together = (Program(code, sku=listed[0]) for code in (COMPARE, COMPARE_AT_ONCE))
-        rows = [{"sku": listed[0], **(yield one_by_one.or_directly(together))}]
+        rows = [{"sku": listed[0], **(yield from _run(one_by_one.or_directly(together)))}]
     else:
-        rows = yield Program(COMPARE_EACH, skus=listed)
+        rows = yield from _run(Program(COMPARE_EACH, skus=listed))
     sentences = []
     for row in rows:
         left = row["left"] = row["available"] - row["requested"]
@@ -175,27 +176,23 @@ def report(statistic: str, measure: str, days: str, skus: str) -> Script:
 
 
 def products() -> Script:
-    yield Search("list_skus")
-    skus = yield Program(f"{ALL_SKUS}\ntext(skus);")
+    skus = yield from _run(Program(f"{ALL_SKUS}\ntext(skus);"))
     return f"The shop has {len(skus)} products: {', '.join(skus)}."
 
 
 def shortages_by_hand() -> Script:
-    yield Search("list_skus", "get_inventory", "get_demand")
-    return _describe((yield Program(SHORTAGES))["shortages"])
+    return _describe((yield from _run(Program(SHORTAGES)))["shortages"])
 
 
 def shortages_in_one_call() -> Script:
-    yield Search("find_shortages")
-    return _describe((yield DirectCall("find_shortages"))["shortages"])
+    return _describe((yield from _run(DirectCall("find_shortages")))["shortages"])
 
 
 def late_orders(customers: str) -> Script:
-    yield Search("list_orders", "get_shipment")
     sentences, rows = [], []
     listed = _ids_in(customers)
     for customer_id in listed:
-        late = yield Program(LATE_ORDERS, customer_id=customer_id)
+        late = yield from _run(Program(LATE_ORDERS, customer_id=customer_id))
         places = ", ".join(f"{order_id} is in {city}" for order_id, city in late)
         label = "Late" if len(listed) == 1 else f"Late for {customer_id}"
         sentences.append(f"{label}: {places}." if late else f"{customer_id} has no late orders.")
@@ -212,10 +209,9 @@ def count_late_orders(customers: str) -> Script:
 
 
 def orders_of(customers: str) -> Script:
-    yield Search("list_orders")
     sentences = []
     for customer_id in _ids_in(customers):
-        orders = yield Program(ORDERS, customer_id=customer_id)
+        orders = yield from _run(Program(ORDERS, customer_id=customer_id))
         every = {order_id: total for order_id, total, _ in orders}
         waiting = {order_id: total for order_id, total, delivered in orders if not delivered}
         sentences += [
@@ -226,8 +222,7 @@ def orders_of(customers: str) -> Script:
 
 
 def whereabouts(orders: str) -> Script:
-    yield Search("get_shipment")
-    shipments = yield Program(SHIPMENTS, orders=_ids_in(orders))
+    shipments = yield from _run(Program(SHIPMENTS, orders=_ids_in(orders)))
     return " ".join(
         f"{s['order_id']} was last seen in {s['city']}, and goes by {s['carrier']}."
         for s in shipments
@@ -242,16 +237,16 @@ def refund(orders: str) -> Script:
     return " ".join(sentences)
 
 
-def _for_skus(
-    code: str, skus: str = "", **constants: object
-) -> Generator[Program | Search, Any, Any]:
+def _run(program: Program) -> Printed:
+    yield Search(*program.tool_names)
+    return (yield program)
+
+
+def _for_skus(code: str, skus: str = "", **constants: object) -> Printed:
     """Run a program for the SKUs that the question names, or else for all of them."""
     if skus:
-        program = Program(code, skus=_ids_in(skus), **constants)
-    else:
-        program = Program(ALL_SKUS + code, **constants)
-    yield Search(*sorted(program.tool_names))
-    return (yield program)
+        return _run(Program(code, skus=_ids_in(skus), **constants))
+    return _run(Program(ALL_SKUS + code, **constants))
 
 
 def _ids_in(words: str) -> list[str]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from statistics import mean, median
 
-from ..tools.record import AnyTool
-from ..tools.tool import tool
+from ..tools.tool import AnyTool, tool
 from .shop import SHOP, TODAY
 from .tools import SHOP_TOOLS, get_sales
 

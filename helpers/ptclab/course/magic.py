@@ -13,7 +13,7 @@ from IPython.core.magic import no_var_expand
 
 from ..loop.text import clip, counted, events_table, verbatim
 from ..loop.trace import Run, RunError
-from ..tools.record import AnyTool
+from ..tools.tool import AnyTool
 from ..views.widgets import Shown
 from .offline import run_program
 from .tools import SHOP_TOOLS

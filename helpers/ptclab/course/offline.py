@@ -15,7 +15,7 @@ from ..loop.run import run
 from ..loop.trace import Run
 from ..simulator import Fault, Plan, ScriptedModel, Simulator
 from ..simulator.models.plans import declared
-from ..tools.record import AnyTool
+from ..tools.tool import AnyTool
 from ..tools.values import to_json
 from .plans import PLANS
 from .tools import SHOP_TOOLS

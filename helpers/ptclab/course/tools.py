@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import TypeVar
 
-from ..tools.record import AnyTool
-from ..tools.tool import tool
+from ..tools.tool import AnyTool, tool
 from .shop import SHOP, TODAY
 
 T = TypeVar("T")

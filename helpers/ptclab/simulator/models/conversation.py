@@ -58,9 +58,6 @@ class Conversation:
     def since_prompt(self, kind: str) -> list[Item]:
         return [item for item in self.history[self._prompt_position + 1 :] if item["type"] == kind]
 
-    def direct_calls(self) -> list[Item]:
-        return [call for call in self.since_prompt("function_call") if not caller_id(call)]
-
     def offers(self, tool_type: str) -> bool:
         return any(tool["type"] == tool_type for tool in self.body.get("tools") or [])
 

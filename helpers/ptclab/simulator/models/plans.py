@@ -52,8 +52,8 @@ class Program:
         return self
 
     @property
-    def tool_names(self) -> set[str]:
-        return set(re.findall(r"""\btools(?:\.|\[["'])([\w-]+)""", self.code))
+    def tool_names(self) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"""\btools(?:\.|\[["'])([\w-]+)""", self.code)))
 
 
 class DirectCall(Program):

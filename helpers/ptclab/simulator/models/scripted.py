@@ -6,13 +6,14 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 from ...common import PROGRAMS, Item
 from .. import limits
 from ..errors import ServiceError
 from ..sandbox.runtime import RUNTIME, Call, Delivery
-from .conversation import Conversation, is_json
+from .conversation import Conversation, caller_id, is_json
 from .model import Action, FunctionCall, explain
 from .plans import DirectCall, Plan, Program, Say, Script, Search
 from .structured import in_format
@@ -31,10 +32,12 @@ LIST_TOOLS = "text(Object.keys(tools));"
 ONE_CALL_AT_A_TIME = """
 function oneCallAtATime() {
   let last = Promise.resolve();
+  const copy = v => Array.isArray(v) ? v.map(copy) : v?.constructor !== Object ? v
+    : Object.fromEntries(Object.entries(v).map(([key, each]) => [key, copy(each)]));
   for (const [name, call] of Object.entries(tools)) {
-    tools[name] = (args = {}) => {
-      const copy = JSON.parse(JSON.stringify(args));
-      return (last = last.then(() => call(copy)));
+    tools[name] = args => {
+      const given = copy(args);
+      return (last = last.then(() => call(given)));
     };
   }
 }"""
@@ -81,9 +84,7 @@ class ScriptedModel:
             follower = PlanFollower(conversation, self.habits)
             if isinstance(plan.steps, str):
                 program = Program(plan.steps, **parameters)
-                return follower.follow(
-                    _one_program(program, *sorted(program.tool_names)), verbatim=True
-                )
+                return follower.follow(_one_program(program, *program.tool_names), verbatim=True)
             return follower.follow(plan.steps(**parameters))
         return [_no_plan(prompt, usable)]
 
@@ -127,6 +128,10 @@ class _NextActions(Exception):
         self.actions = list(actions)
 
 
+def _giving_up(reason: str) -> _NextActions:
+    return _NextActions(Say(reason, failed=True))
+
+
 class PlanFollower:
     """Finds the model's next move. It keeps no state between requests: it follows the plan from
     its top, taking each step's result from the history, until a step has none."""
@@ -135,10 +140,12 @@ class PlanFollower:
         self, conversation: Conversation, habits: Collection[str], force_program: bool = False
     ) -> None:
         self.conversation, self.habits = conversation, habits
-        choice = conversation.body.get("tool_choice")
-        self.force_program = force_program or choice == PROGRAMS
+        self.tool_choice = conversation.body.get("tool_choice")
+        self.force_program = force_program or self.tool_choice == PROGRAMS
         self.program_outputs = conversation.since_prompt("program_output")
-        self.direct_calls = conversation.direct_calls()
+        self.direct_calls = [
+            c for c in conversation.since_prompt("function_call") if not caller_id(c)
+        ]
         self.listed_tools = "two_programs" not in habits
 
     def follow(self, script: Script, verbatim: bool = False) -> list[Action]:
@@ -164,12 +171,9 @@ class PlanFollower:
             raise _NextActions(Search(*wanted))
 
     def _run(self, step: Program) -> str:
-        if self.conversation.body.get("tool_choice") == "none" and not (
-            self.program_outputs or self.direct_calls
-        ):
-            raise _NextActions(
-                Say("I need a tool for that, and tool_choice is 'none'.", failed=True)
-            )
+        has_results = self.program_outputs or self.direct_calls
+        if self.tool_choice == "none" and not has_results:
+            raise _giving_up("I need a tool for that, and tool_choice is 'none'.")
         if not self._writes_a_program(step):
             return self._call_directly(step)
         if not self.listed_tools:
@@ -183,12 +187,10 @@ class PlanFollower:
         conversation = self.conversation
         if not conversation.offers_programs or "ignores_programs" in self.habits:
             return False
-        spellings = (step.code, _one_call_at_a_time(step).code)
-        if self.force_program or any(
-            p["code"] in spellings for p in conversation.since_prompt("program")
-        ):
+        written = {program["code"] for program in conversation.since_prompt("program")}
+        if self.force_program or written & {step.code, _one_call_at_a_time(step).code}:
             return True
-        named = step.tool_names & conversation.functions.keys()
+        named = conversation.functions.keys() & step.tool_names
         all_direct = bool(named) and named <= set(conversation.callable_by("direct"))
         all_programmatic = named <= set(conversation.callable_by("programmatic"))
         return not all_direct or (all_programmatic and not isinstance(step, DirectCall))
@@ -198,7 +200,7 @@ class PlanFollower:
             raise _NextActions(program)
         output = self.program_outputs.pop(0)
         if output["status"] != "completed":
-            raise _NextActions(Say(f"The program failed. {output['result']}", failed=True))
+            raise _giving_up(f"The program failed. {output['result']}")
         return str(output["result"])
 
     def _call_directly(self, step: Program) -> str:
@@ -210,32 +212,27 @@ class PlanFollower:
         made = self._items_of(progress.calls)
         if progress.status == "paused":
             waiting = [call for call, item in zip(progress.calls, made, strict=True) if not item]
-            singly = conversation.body.get("parallel_tool_calls") is False
-            raise _NextActions(
-                *(FunctionCall(*call) for call in (waiting[:1] if singly else waiting))
-            )
+            if conversation.body.get("parallel_tool_calls") is False:
+                del waiting[1:]
+            raise _NextActions(*(FunctionCall(*call) for call in waiting))
         if progress.status == "incomplete":
             reason = explain(progress.result, conversation, "direct")
-            raise _NextActions(Say(f"I could not finish. {reason}", failed=True))
+            raise _giving_up(f"I could not finish. {reason}")
         used = {item["call_id"] for item in made if item}
         self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]
         return progress.result
 
-    def _items_of(self, calls: Sequence[Call]) -> list[Item | None]:
-        """The history's item for each call, if it has one. The nth equal call gets the nth."""
+    def _items_of(self, calls: Sequence[Call]) -> list[Item]:
+        """The history's item for each call, or an empty one. The nth equal call gets the nth."""
         unused: defaultdict[Call, deque[Item]] = defaultdict(deque)
         for item in self.direct_calls:
             unused[_canonical(item["name"], item["arguments"])].append(item)
         equals = (unused[_canonical(*call)] for call in calls)
-        return [items.popleft() if items else None for items in equals]
+        return [items.popleft() if items else {} for items in equals]
 
     def _direct_outputs(self, calls: Sequence[Call]) -> list[Delivery]:
-        outputs = []
-        for item in self._items_of(calls):
-            if item is None:
-                break
-            outputs.append(Delivery(self.conversation.outputs[item["call_id"]], parse=True))
-        return outputs
+        made, outputs = takewhile(bool, self._items_of(calls)), self.conversation.outputs
+        return [Delivery(outputs[item["call_id"]], parse=True) for item in made]
 
 
 @lru_cache(limits.CALLS)

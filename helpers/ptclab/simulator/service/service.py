@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from contextlib import suppress
 
 from cachetools import LRUCache
 
@@ -15,13 +15,13 @@ from ..locks import LOCK
 from ..models.conversation import Conversation, caller_id, text_of
 from ..models.model import Model
 from ..models.real.model import RealModel
+from ..sandbox.runtime import FIXED_START
 from ..tokens import NO_TOKENS, usage
 from .faults import ENDINGS, Fault, Schedule, raise_errors, with_faults
 from .items import identifier
 from .responder import Responder
 from .validation import MEDIA_PARTS, check_rules
 
-CREATED_AT = 1773662400  # the moment at which a program's clock stands
 BYTES_PER_DICT = 500  # of a stored item: roughly, beyond the text in it
 
 
@@ -130,7 +130,7 @@ def _envelope(body: Item, response_id: str) -> Item:
     return {
         "id": response_id,
         "object": "response",
-        "created_at": CREATED_AT,
+        "created_at": FIXED_START.now_ms // 1000,
         "status": "completed",
         "error": None,
         "incomplete_details": None,
@@ -177,18 +177,11 @@ def _meets(choice: str | Item | None, used: list[Item]) -> bool:
     return choice in used
 
 
-class Stored(NamedTuple):
-    items: list[Item]
-    size: int
-
-
 class Store:
     """The responses that a request can name by `previous_response_id` or `item_reference`."""
 
     def __init__(self) -> None:
-        self._entries: LRUCache[tuple[str, str], Stored] = LRUCache(
-            limits.STORED_BYTES, getsizeof=lambda entry: entry.size
-        )
+        self._entries: LRUCache[tuple[str, str], list[Item]] = LRUCache(limits.STORED_BYTES, _size)
 
     def keep(self, response_id: str, history: list[Item], output: list[Item]) -> None:
         """Store a response's whole history, and each item of its output under its own id."""
@@ -200,7 +193,7 @@ class Store:
         if not response_id:
             return []
         if found := self._get("response", response_id):
-            return found.items
+            return found
         message = f"Previous response with id '{response_id}' not found."
         raise ServiceError(message, "previous_response_id", "previous_response_not_found")
 
@@ -209,7 +202,7 @@ class Store:
         if item["type"] != "item_reference":
             return item
         if found := self._get("item", item["id"]):
-            return found.items[0]
+            return found[0]
         raise ServiceError(
             f"Item with id '{item['id']}' not found. Items are kept only when 'store' is true, "
             "and only while the simulator runs. Send the item itself.",
@@ -217,16 +210,14 @@ class Store:
             status=404,
         )
 
-    def _get(self, kind: str, key: str) -> Stored | None:
+    def _get(self, kind: str, key: str) -> list[Item] | None:
         with LOCK:
             return self._entries.get((kind, key))
 
     def _put(self, kind: str, key: str, items: list[Item]) -> None:
-        size = sum(map(_size, items))
-        if size <= limits.STORED_BYTES:
-            with LOCK:
-                self._entries[kind, key] = Stored(items, size)
+        with LOCK, suppress(ValueError):  # what is larger than the whole store is not kept
+            self._entries[kind, key] = items
 
 
-def _size(item: Item) -> int:
-    return BYTES_PER_DICT + sum(len(str(value)) for value in item.values())
+def _size(items: list[Item]) -> int:
+    return sum(BYTES_PER_DICT + sum(len(str(value)) for value in item.values()) for item in items)
