@@ -189,7 +189,7 @@ def observe_next_input(
     others = [item for item in yours if item not in outputs]
     return {
         "result": ACCEPTED,
-        "the items that you send back": as_sent_back(others, history + items),
+        "the items that you send back": [as_sent_back(item, history + items) for item in others],
         "the outputs": {ids[item["call_id"]]: json_text(item["output"]) for item in outputs},
     }
 
@@ -335,9 +335,9 @@ def observe_loop(
         return {"result": result}
     if not service.bodies:
         return {"result": result, "requests sent": 0}
-    sent = [body.get("tools") or [] for body in service.bodies]
-    if other := [entries for entries in sent if entries != tools]:
-        return {"the tools in a request": Words("other ones" if other[0] else "none")}
+    for body in service.bodies:
+        if not all(entry in (body.get("tools") or []) for entry in tools):
+            return {"the tools in a request": Words("other ones" if body.get("tools") else "none")}
     return {
         "result": result,
         "the calls that ran, sorted": sorted(ran, key=str),
@@ -349,15 +349,23 @@ def observe_loop(
 
 
 def history_sent(service: RecordingSimulator) -> Words:
-    """Describe the first request that does not give the model's items back as they came."""
+    """Describe the first request whose input is not the conversation so far."""
     received: list[Item] = []
     for number, (body, response) in enumerate(service.answered, 1):
-        # The simulator has checked the question and the outputs, which are the loop's own.
-        items = [item for item in body["input"] if item.get("role", "assistant") == "assistant"]
-        items = [item for item in items if item.get("type") != "function_call_output"]
-        sent, expected = as_sent_back(items, received), list(map(brief, received))
+        outputs = only("function_call_output", body["input"])
+        calls = {call["call_id"]: call for call in only("function_call", received)}
+        for output in outputs:
+            result = json.dumps(run_call(calls[output["call_id"]], FUNCTIONS))
+            if json_text(output["output"]) != json_text(result):
+                return Words(f"request {number} has the output {output['output']}, not {result}")
+        sent = [
+            Words("user's message") if item.get("role") == "user" else as_sent_back(item, received)
+            for item in body["input"]
+            if item not in outputs and item.get("role") not in ("system", "developer")
+        ]
+        expected = [Words("user's message"), *map(brief, received)]
         if sent != expected and not body.get("previous_response_id"):
-            return Words(f"request {number} sends back {sent}\nin place of {expected}")
+            return Words(f"request {number} has, besides outputs, {sent}\nin place of {expected}")
         received += response["output"]
     return Words("every item so far, as it came")
 

@@ -25,7 +25,7 @@ text(open.reduce((sum, order) => sum + order.total, 0));
 def customers(dice: Random) -> Iterator[Case]:
     """Each order is written as (total, days until it is due, delivered)."""
     histories = [[], [(40, -1, False)], [(25, 0, False)], [(30, -3, True)]]
-    histories += [[(9, -2, False), (120, -1, False), (85, -9, False)]]
+    histories += [[(total, -2, False) for total in late] for late in ((9, 120, 85), (50, 90, 20))]
     histories += [[(70, -20, False), (300, 4, False), (200, -2, True), (8, -1, False)]]
     for size in (2, 3, 4, 5, 6, 8):
         totals = dice.sample(range(5, 400), size)  # no ties, which 4.3 leaves open
@@ -124,9 +124,13 @@ EXERCISES["4.2"] = Exercise(
     You print an empty array every time. Print the two numbers for one SKU, to see that you have
     them.
         requested_units ==> requested
-    You print every SKU, whatever its numbers. Wait for all the results before you choose: a
-    promise counts as true, whatever it later holds.
-        (sku, i) => ==> async (sku, i) =>
+    You print every SKU, whatever its numbers. Print the two numbers for one SKU, to see them.
+        demand[i].requested_units > stock[i].available_units ==> true
+    You print every SKU before any result has come. Wait for all the results, and choose afterwards:
+    a promise counts as true, whatever it later holds.
+        await Promise.all(stockCalls) ==> []
+        await Promise.all(demandCalls) ==> []
+        demand[i].requested_units > stock[i].available_units ==> true
     You wait for one group of calls before you start the other. Start them all first.
         const demandCalls ==> await Promise.all(stockCalls); const demandCalls
     """,
@@ -160,8 +164,10 @@ EXERCISES["4.3"] = Exercise(
     You read an order's id even when no order is late. Check first that there is one, and note
     that in JavaScript an empty array counts as true.
         late.length === 0 ==> !late
-    You print `undefined` in place of every city. Print the whole shipment, to see that you have
-    it: a call gives only a promise until it has been awaited.
+    You print `undefined` in place of every city. Print the whole shipment, to see its fields.
+        .city ==> .town
+    You read the city before the shipment has come. A call gives a promise, which has no `city`:
+    wait for it first, as in `(await call()).city`.
         (await tools ==> await (tools
     An order that is due today is not late.
         due < ==> due <=

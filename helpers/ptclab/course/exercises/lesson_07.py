@@ -121,9 +121,15 @@ def describe_history(entries: list[Item], history: list[Item]) -> str:
     return describe_arguments(entries=list(map(outline, entries)), history=list(map(told, history)))
 
 
+def observe_names(answer: Callable[..., object], **case: object) -> Facts:
+    names = answer(*case.values())
+    return {"result": sorted(names, key=str) if isinstance(names, list) else names}
+
+
 EXERCISES["7.2"] = Exercise(
     loaded_names,
     histories,
+    observe=observe_names,
     describe=describe_history,
     mistakes="""
     You count the functions that were called. A search can load one that is never called: read the

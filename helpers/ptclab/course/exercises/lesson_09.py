@@ -18,8 +18,8 @@ from ...tools.tool import tool
 from ...tools.toolset import definitions
 from ..offline import scripted
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
-from .lesson_03 import QUESTION, TOOLS, basket
-from .observers import RecordingSimulator, as_sent_back, is_list_of_dicts
+from .lesson_03 import FUNCTIONS, QUESTION, TOOLS, basket, reply_to, run_call
+from .observers import RecordingSimulator, as_sent_back, is_list_of_dicts, only, sent_to_simulator
 from .trial import stop
 
 Payment = tuple[str, int, type[Exception] | None]
@@ -235,8 +235,16 @@ def observe_collecting(answer: Callable[..., object], events: list[Any]) -> Fact
     yours = listed(answer(Events(events)))
     if not is_list_of_dicts(yours):
         return {"result": yours}
-    broken = isinstance(finished, Exception)
-    return {"result": Words("a list") if broken else as_sent_back(yours, finished)}
+    if isinstance(finished, Exception):
+        return {"result": Words("a list")}
+    calls = only("function_call", finished)
+    outputs = [reply_to(call, run_call(call, FUNCTIONS)) for call in calls]
+    history = [{"role": "user", "content": QUESTION}, *yours, *outputs]
+    tools = definitions(TOOLS, "programmatic" if "caller" in calls[0] else "parallel")
+    return {
+        "result": [as_sent_back(item, finished) for item in yours],
+        "sent back, it is": sent_to_simulator(input=history, tools=tools),
+    }
 
 
 EXERCISES["9.3"] = Exercise(
@@ -251,7 +259,7 @@ EXERCISES["9.3"] = Exercise(
         .done ==> .added
     Your items have `async_`, the SDK's name for `async`, which the service refuses. `to_dict`
     writes the service's names.
-        to_dict ==> model_dump
+        to_dict( ==> model_dump(exclude_none=True,
     You return the SDK's objects. Turn each into a dict with `to_dict`.
         .to_dict(mode="json") ==>
     You return items even though no `response.completed` event came.

@@ -174,10 +174,10 @@ async def observe_replies(answer: Callable[..., Any], calls: list[Item]) -> Fact
     replies = listed(await replies if inspect.isawaitable(replies) else replies)
     if not is_list_of_dicts(replies):
         return {"result": replies}
+    optional = {"id": None, "status": None}  # an output may have these, and needs neither
+    told = [each | optional | {"output": json_text(each.get("output"))} for each in replies]
     return {
-        "result": [
-            without_nulls(each | {"output": json_text(each.get("output"))}) for each in replies
-        ],
+        "result": without_nulls(told),
         "calls made": started,
         "most calls running at one time": most_at_once,
     }

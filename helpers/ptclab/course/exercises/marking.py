@@ -68,7 +68,8 @@ def _is_the_stub(exercise: Exercise, attempt: object) -> bool:
         return False
     code = attempt.__code__
     body = {line for _, _, line in code.co_lines()} - {None, code.co_firstlineno}
-    return "NotImplementedError" in code.co_names and len(body) <= exercise.stub_lines
+    # Code below the `raise` is compiled to no lines, but leaves its names after the exception's.
+    return code.co_names[-1:] == ("NotImplementedError",) and len(body) <= exercise.stub_lines
 
 
 @cache

@@ -93,22 +93,16 @@ def brief(item: Item) -> Words:
     return Words(f"{kind} with a caller" if item.get("caller") else str(kind))
 
 
-def as_sent_back(items: list[Item], originals: list[Item]) -> list[Words]:
-    """Name each item, and say how it differs from the original that it stands for."""
-    originals = without_nulls(originals)
-
-    def told(item: Item) -> Words:
-        if item in originals:
-            return brief(item)
-        for original in originals:
-            if "id" in item and item["id"] == original.get("id"):
-                fields = [
-                    f"`{key}`" for key in item | original if item.get(key) != original.get(key)
-                ]
-                return Words(f"{brief(item)} (differs in {', '.join(sorted(fields))})")
-        return Words(f"{brief(item)} (not as it was received)")
-
-    return [told(item) for item in without_nulls(items)]
+def as_sent_back(item: Item, originals: list[Item]) -> Words:
+    """Name an item, and say how it differs from the original that it stands for."""
+    item, originals = without_nulls(item), without_nulls(originals)
+    if item in originals:
+        return brief(item)
+    for original in originals:
+        if "id" in item and item["id"] == original.get("id"):
+            fields = [f"`{key}`" for key in item | original if item.get(key) != original.get(key)]
+            return Words(f"{brief(item)} (differs in {', '.join(sorted(fields))})")
+    return Words(f"{brief(item)} (not as it was received)")
 
 
 def json_text(output: Any) -> Words:

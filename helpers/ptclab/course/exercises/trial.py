@@ -181,7 +181,8 @@ class _Copier:
             while cause.__cause__:
                 cause = cause.__cause__
             first_line = re.sub(NOISE, "", str(cause)).partition("\n")[0]
-            text += f"\ncaused by {type(cause).__name__}: {first_line}"
+            if first_line not in text:
+                text += f"\ncaused by {type(cause).__name__}: {first_line}"
         line = self._line_of(error)
         # These two are kinds of RuntimeError, but never the one that a task asks for.
         if not isinstance(error, NotImplementedError | RecursionError):
