@@ -10,7 +10,7 @@ from ptclab.course.exercises import find_exercise
 from ptclab.course.exercises.lesson_03 import basket_run
 from ptclab.course.exercises.lesson_05 import traffic
 from ptclab.course.exercises.lesson_10 import LAYOUTS
-from ptclab.tools.record import MODES
+from ptclab.tools.tool import MODES
 
 PRINTED = exercises()
 
@@ -20,7 +20,7 @@ RIGHT = [
     ("2.3", '@tool\ndef get_quote(sku: str, quantity: Annotated[int, Field(gt=0, lt=101)]):\n    return {"total": quantity * SHOP.products[sku]["price"], "sku": sku}'),
     ("3.1", ("return history + items + replies", "history += items + replies[::-1]\n    return history")),
     ("3.3", ("history, tools)", "history, tools[::-1])")),
-    ("3.3", ("history = [", 'history = [{"role": "developer", "content": "Be brief."}, ')),
+    ("3.3", ("history = [", 'history = [{"type": "message", "role": "developer", "content": "Be brief."}, ')),
     ("3.3", "def ask_within(client, model, question, tools, functions, max_calls):\n    previous, new = None, question\n    while True:\n        response = client.responses.create(model=model, input=new, tools=tools, previous_response_id=previous)\n        previous, items = response.id, response.to_dict()['output']\n        if words := final_words(items):\n            return words\n        calls = only('function_call', items)\n        if (max_calls := max_calls - len(calls)) < 0:\n            raise RuntimeError\n        new = [{'type': 'function_call_output', 'call_id': c['call_id'], 'caller': c.get('caller'), 'output': json.dumps(functions[c['name']](**json.loads(c['arguments'])))} for c in calls]"),
     ("12.3", ('"output": output}', '"output": output, "status": "completed"}')),
     ("5.1", ("list(pool.map", "tuple(pool.map")),

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from openai import OpenAI
 
 from ...common import Item
+from ...loop.trace import message_text
 from ...simulator import Plan, Say
 from .exercise import Case, Exercise, Facts, Words, result_of
 from .observers import RecordingSimulator
@@ -58,6 +59,7 @@ def ask(client: OpenAI, deployment: str, question: str) -> str:
     return response.output_text
 
 
+QUESTION = "What is in the box?"
 ENDINGS: dict[str, Item] = {
     "completed": {},
     "incomplete": {"incomplete_details": {"reason": "max_output_tokens"}},
@@ -67,54 +69,44 @@ ENDINGS: dict[str, Item] = {
 }
 
 
-def questions(dice: Random) -> Iterator[Case]:
-    for number, status in enumerate(["completed", "completed", *ENDINGS, "incomplete", "failed"]):
-        yield {
-            "deployment": f"{dice.choice(RESOURCES)}-gpt",
-            "question": f"What is in box {dice.randint(1, 99)}?",
-            "text": f"{dice.randint(2, 99)} Kettles.",
-            "status": status,
-            "reasons": number % 2 == 1,
-        }
+def endings(dice: Random) -> Iterator[Case]:
+    for status in ENDINGS:
+        for reasons in (False, True):
+            yield {"text": f"{dice.randint(10, 99)} Kettles.", "status": status, "reasons": reasons}
 
 
-def describe_question(deployment: str, question: str, text: str, status: str, reasons: bool) -> str:
+def describe_ending(text: str, status: str, reasons: bool) -> str:
     return (
-        f"deployment = {deployment!r}\nquestion = {question!r}\n"
+        f"deployment = 'my-gpt'\nquestion = {QUESTION!r}\n"
         f"The response has the text {text!r}, and the status {status!r}."
         + ("\nIts `output` has a `reasoning` item before the message." if reasons else "")
     )
 
 
-def observe_asking(
-    answer: Callable[..., object],
-    deployment: str,
-    question: str,
-    text: str,
-    status: str,
-    reasons: bool,
-) -> Facts:
+def observe_asking(answer: Callable[..., object], text: str, status: str, reasons: bool) -> Facts:
     def as_described(response: Item) -> Item:
         thoughts = [{"type": "reasoning", "id": "rs_1", "summary": []}] if reasons else []
         output = [*thoughts, *response["output"]]
         return response | {"output": output, "status": status} | ENDINGS[status]
 
-    service = RecordingSimulator([Plan(question, Say(text))], edit=as_described)
-    result = result_of(answer, service.client, deployment, question)
+    service = RecordingSimulator([Plan(QUESTION, Say(text))], edit=as_described)
+    result = result_of(answer, service.client, "my-gpt", QUESTION)
     if isinstance(result, Exception) and not service.bodies:
         return {"result": result}
     facts: Facts = {"result": result, "requests sent through `client`": len(service.bodies)}
     for body in service.bodies[:1]:
         facts["the request's `model`"] = body["model"]
+        asked = [message_text(item) for item in body["input"] if item.get("role") == "user"]
+        facts["the user's messages"] = asked
         facts["the response is"] = Words("not stored" if body.get("store") is False else "stored")
     return facts
 
 
 EXERCISES["1.2"] = Exercise(
     ask,
-    questions,
+    endings,
     observe=observe_asking,
-    describe=describe_question,
+    describe=describe_ending,
     raises=(RuntimeError,),
     mistakes="""
     The service stores a response unless the request says store=False.

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ...common import PROGRAMS, Item
-from ...tools.record import Tool
-from ...tools.tool import tool
+from ...tools.tool import Tool, tool
 from ..shop import SHOP
 from .exercise import Case, Exercise, Facts, Words
 from .observers import call_as_tool, sent_to_simulator

@@ -13,8 +13,7 @@ from ...common import Item
 from ...loop.run import run
 from ...loop.trace import Run, message_text
 from ...simulator import Plan
-from ...tools.record import AnyTool, Mode
-from ...tools.tool import tool
+from ...tools.tool import Mode, tool
 from ...tools.toolset import definitions
 from ..offline import scripted
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
@@ -50,7 +49,7 @@ def get_postage(sku: str, city: str) -> dict[str, Any]:
 
 
 FUNCTIONS: Functions = {"get_price": get_price, "get_postage": get_postage}
-TOOLS: list[AnyTool] = [tool(get_price), tool(get_postage)]
+TOOLS = [tool(each, allowed_callers=["direct", "programmatic"]) for each in FUNCTIONS.values()]
 
 
 def watched(on_call: Callable[[Words], object]) -> Functions:
@@ -141,23 +140,21 @@ def steps_of_runs(dice: Random) -> Iterator[Case]:
         history: list[Item] = []
         for exchange in done.exchanges[:-1]:
             history = history + exchange.sent
-            yield step(history, exchange.output, done.tools)
+            yield step(history, exchange.output)
             history = history + exchange.output
     # A response in which a direct call follows a program's call.
     start = runs[0].exchanges[0]
     direct = only("function_call", runs[1].items)[0] | {"id": "fc_0", "call_id": "call_direct"}
-    both = {"allowed_callers": ["direct", "programmatic"]}
-    tools = [entry | both if "name" in entry else entry for entry in runs[0].tools]
-    yield step(start.sent, [*start.output, direct], tools)
+    yield step(start.sent, [*start.output, direct])
 
 
-def step(history: list[Item], items: list[Item], tools: list[Item]) -> Case:
+def step(history: list[Item], items: list[Item]) -> Case:
     ids = list(short_ids(items))
     values: list[object] = [{"dollars": 12, "on_offer": False}, {"dollars": 7, "note": None}]
     if len(ids) > 2:  # any value is a result, even one that Python counts as false
         values = [0, None, "in stock", []]
     results = dict(zip(ids[1:] + ids[:1], values, strict=False))  # not in the calls' order
-    return {"history": history, "items": items, "results": results, "tools": tools}
+    return {"history": history, "items": items, "results": results}
 
 
 def short_ids(items: list[Item]) -> dict[str, Words]:
@@ -165,23 +162,19 @@ def short_ids(items: list[Item]) -> dict[str, Words]:
     return {call["call_id"]: Words(f"<id of call {number}>") for number, call in calls}
 
 
-def describe_step(history: list[Item], items: list[Item], results: Results, tools: object) -> str:
+def describe_step(history: list[Item], items: list[Item], results: Results) -> str:
     briefly = {"history": list(map(brief, history)), "items": list(map(brief, items))}
     ids = short_ids(items)
     return describe_arguments(**briefly, results={ids[key]: results[key] for key in results})
 
 
 def observe_next_input(
-    answer: Callable[..., object],
-    history: list[Item],
-    items: list[Item],
-    results: Results,
-    tools: list[Item],
+    answer: Callable[..., object], history: list[Item], items: list[Item], results: Results
 ) -> Facts:
     yours, ids = listed(answer(*copy.deepcopy((history, items, results)))), short_ids(items)
     if not is_list_of_dicts(yours):
         return {"result": yours}
-    if (verdict := sent_to_simulator(input=yours, tools=tools)) != ACCEPTED:
+    if (verdict := sent_to_simulator(input=yours, tools=definitions(TOOLS))) != ACCEPTED:
         for call_id, short in ids.items():
             verdict = Words(verdict.text.replace(call_id, short.text))
         return {"result": verdict}

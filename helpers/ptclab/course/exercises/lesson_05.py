@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from ...common import Item
-from ...tools.record import MODES
+from ...tools.tool import MODES
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed
 from .lesson_03 import WRONG_ARGUMENTS, Functions, run_call, watched
 from .trial import stop

@@ -6,7 +6,7 @@ from textwrap import indent
 
 import pandas as pd
 
-from ...tools.record import MODES, Tool
+from ...tools.tool import MODES, Tool
 from ...tools.values import to_data
 from ..shop import SHOP, Shop
 from .exercise import Case, Exercise, Facts, describe_arguments

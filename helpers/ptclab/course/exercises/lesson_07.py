@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from random import Random
 
 from ...common import PROGRAMS, Item
-from ...tools.record import Mode
+from ...tools.tool import Mode
 from ..tools import SHOP_TOOLS
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed
 from .observers import ACCEPTED, is_list_of_dicts, only, sent_to_simulator

@@ -13,8 +13,7 @@ from ...common import Item
 from ...loop.run import resume, run
 from ...loop.trace import Run, RunError
 from ...simulator import Plan
-from ...tools.record import AnyTool, Mode
-from ...tools.tool import tool
+from ...tools.tool import AnyTool, Mode, tool
 from ...tools.toolset import definitions
 from ..offline import scripted
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
@@ -240,10 +239,9 @@ def observe_collecting(answer: Callable[..., object], events: list[Any]) -> Fact
     calls = only("function_call", finished)
     outputs = [reply_to(call, run_call(call, FUNCTIONS)) for call in calls]
     history = [{"role": "user", "content": QUESTION}, *yours, *outputs]
-    tools = definitions(TOOLS, "programmatic" if "caller" in calls[0] else "parallel")
     return {
         "result": [as_sent_back(item, finished) for item in yours],
-        "sent back, it is": sent_to_simulator(input=history, tools=tools),
+        "sent back, it is": sent_to_simulator(input=history, tools=definitions(TOOLS)),
     }
 
 

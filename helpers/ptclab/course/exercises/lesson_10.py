@@ -6,7 +6,7 @@ from random import Random
 
 import pandas as pd
 
-from ...comparison.grading import mentions
+from ...comparison.checks import mentions
 from .exercise import Case, Exercise, Facts, Words, describe_arguments, result_of
 from .lesson_06 import WRONG_COSTS, comparisons, costs_if_always_right, describe_frame
 
@@ -102,15 +102,9 @@ def workloads(dice: Random) -> Iterator[Case]:
         yield case | {"runs_per_day": 30 * dice.randint(1, 9)}
 
 
-def observe_saving(answer: Callable[..., object], frame: pd.DataFrame, runs_per_day: int) -> Facts:
-    dollars = answer(frame, runs_per_day)
-    return {"result": round(dollars, 6) if isinstance(dollars, float) else dollars}
-
-
 EXERCISES["10.2"] = Exercise(
     monthly_saving,
     workloads,
-    observe=observe_saving,
     describe=describe_frame,
     helpers=[costs_if_always_right],
     mistakes=f"""{WRONG_COSTS}

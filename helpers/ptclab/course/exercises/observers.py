@@ -11,7 +11,7 @@ from ...common import Item
 from ...connection.client import SIMULATED_MODEL, local_client
 from ...loop.trace import RunError
 from ...simulator import Plan, ScriptedModel, Simulator
-from ...tools.record import AnyTool
+from ...tools.tool import AnyTool
 from ..offline import run_program, scripted
 from .exercise import Words
 from .trial import quote_line, stop

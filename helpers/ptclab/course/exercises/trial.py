@@ -159,7 +159,9 @@ class _Copier:
             value = value.item()
         if isinstance(value, bool):  # Python holds that True == 1, but JSON and `run` do not
             return Words(str(value))
-        if value is None or isinstance(value, str | int | float | Words):
+        if isinstance(value, float):  # the last digits depend on the order of the arithmetic
+            return round(value, 6)
+        if value is None or isinstance(value, str | int | Words):
             return value
         if isinstance(value, Mapping):
             return {self.plain(key): self.plain(each) for key, each in value.items()}
