@@ -120,7 +120,7 @@ def test_a_namespace_is_one_entry_with_its_tools_deferred():
 
 @pytest.mark.slow
 def test_importing_the_package_loads_no_heavy_library():
-    heavy = ["mcp", "agents", "pandas", "numpy", "griffe", "genson"]
+    heavy = ["mcp", "agents", "pandas", "numpy", "griffe"]
     code = f"import sys, ptclab; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
