@@ -261,6 +261,10 @@ def test_what_the_log_lacked_is_said(record, lacked):
     assert screen([record], []).lacked[0].split("; ") == ["reasoning tokens", *lacked]
 
 
+def test_a_message_whose_text_was_not_captured_still_ends_a_turn():
+    assert screen([[{"role": "user"}, says(None), user(""), says([])]], []).model_turns[0] == 2
+
+
 def test_a_log_with_no_calls_says_so(capsys):
     frame = screen([[user("Hi"), says("Hello")], {"input": "Anyone there?"}], WRITES)
     assert list(frame.tool_calls) == [0, 0]
@@ -319,6 +323,7 @@ def test_a_list_of_messages_is_one_record(text, rows, tmp_path):
         ("7", 'has no messages. A record is a list of messages.*"messages" or "input"'),
         ('{"attributes": {}}', "has no messages"),
         ('{"messages": "hello"}', "has no messages"),
+        (json.dumps({"input": json.dumps(chat())[:200]}), "cut short"),
         ('{"input": "Hi", "tools": "none"}', "not a list of definitions"),
         ('{"input": "Hi", "previous_response_id": "resp_1"}', "Join the items"),
         ('["hello"]', "message 1 is not an object.*Chat Completions.*Responses.*OpenTelemetry"),

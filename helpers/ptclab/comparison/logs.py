@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from io import TextIOWrapper
 from os import PathLike
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple, TextIO, TypeGuard, get_args
 from pydantic import BaseModel
 
 from ..common import Item
+from .progress import progress
 
 MAX_BYTES = 4_000_000_000
 MAX_RECORDS = 1_000_000
@@ -48,16 +48,12 @@ class Event(NamedTuple):
     name: str = ""
     call_id: str = ""
 
-    @property
-    def by_model(self) -> bool:
-        return self.kind in ("assistant", "call")
 
-
-@dataclass
-class Record:
+class Record(NamedTuple):
     number: int
     place: str
     events: list[Event]
+    """The first is a system event, if only an empty one."""
     tools: list[Item]
 
 
@@ -77,8 +73,6 @@ def read_conversations(logs: str | PathLike[str] | Iterable[Any]) -> list[Record
 
 def _values_in_file(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield the line and the value of each record in a JSON or JSON Lines file."""
-    from .progress import progress
-
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(TOO_LARGE)
     with path.open("rb") as raw, progress(size, "Reading") as advance:
@@ -147,6 +141,8 @@ def _events_and_tools(record: Any) -> tuple[list[Event], list[Item]]:
             "requests and their responses, in order, into one record."
         )
     messages = _parsed(record.get("messages") or record.get("input"))
+    if isinstance(messages, str) and re.match(r"\[\s*{", messages):
+        raise ValueError("has its messages as JSON text that is broken, or was cut short.")
     if isinstance(messages, str) and messages == record.get("input"):
         messages = [{"role": "user", "content": messages}]
     if not (messages and isinstance(messages, list | tuple)):
@@ -210,13 +206,12 @@ def _item_types() -> list[str]:
 
 
 def _content_events(speaker: str, content: Any) -> Iterator[Event]:
-    for part in content if isinstance(content, list) else [content]:
+    for part in content if isinstance(content, list) and content else [content]:
         kind = part.get("type") if isinstance(part, dict) else "text"
         if kind in ("text", "input_text", "output_text", "refusal"):
             if isinstance(part, dict):
                 part = part.get("text") or part.get("content") or part.get("refusal")
-            if part:
-                yield Event(speaker, _text(part))
+            yield Event(speaker, _text(part or ""))
         elif kind == "tool_call":
             yield _call(part)
         elif kind == "tool_call_response":
@@ -285,5 +280,5 @@ def _identity(events: Sequence[Event]) -> Iterator[object]:
     for event in events:
         if event.kind == "call":
             yield event.name
-        elif event.kind not in ("system", "unpriced"):
+        elif event.text and event.kind != "system":
             yield event

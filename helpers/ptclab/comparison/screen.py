@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from itertools import groupby
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ..estimates import EXAMPLE_PRICES, Prices
 from .logs import Event, Record, read_conversations
+from .progress import progress
 from .transcript import CONVERSATION_COLUMNS, ToolCall, Transcript, Turn, conversation_figures
 
 if TYPE_CHECKING:
@@ -27,8 +29,6 @@ def screen(
     tools that change something, and may be empty. No tool is run, and nothing is sent.
     """
     import pandas as pd
-
-    from .progress import progress
 
     names = [writes] if isinstance(writes, str) else list(writes)
     if not all(isinstance(name, str) for name in names):
@@ -72,63 +72,48 @@ def _refuse_misspelt(unknown: list[str], reads: list[str]) -> None:
 
 
 def _transcript(conversation: Record, writes: Collection[str]) -> Transcript:
+    """Pair each run of the model's events with the results and the words that followed it."""
     events = [event for event in conversation.events if event.kind != "unpriced"]
-    start = next((n for n, event in enumerate(events) if event.kind != "system"), len(events))
-    turns = []
-    heard: list[Event] = []
-    for turn in _by_turn(events[start:]):
-        calls, results = _of_kind(turn, "call"), _of_kind(turn, "result")
-        if len(results) > len(calls):
-            raise ValueError(
-                f"{conversation.place} has a tool's result with no call before it. "
-                "A record must hold its conversation from the start."
-            )
-        if calls or _of_kind(turn, "assistant"):
-            answered = [
-                ToolCall(call.name, call.text, result, call.name in writes)
-                for call, result in zip(calls, _in_order_of(calls, results), strict=True)
-            ]
-            turns.append(Turn(_joined(heard), _joined(_of_kind(turn, "assistant")), answered))
-        heard = _of_kind(turn, "user", "system")
-    return Transcript(_joined(events[:start]), conversation.tools, turns)
+    runs = [list(run) for _, run in groupby(events, lambda e: e.kind in ("assistant", "call"))]
+    by_others, by_model = [*runs[::2], []], runs[1::2]
+    _answers([], by_others[0], conversation.place)  # refuses a result before any call
+    heard, turns = _text_of(by_others[0], "user"), []
+    for written, followed in zip(by_model, by_others[1:], strict=False):
+        calls = [event for event in written if event.kind == "call"]
+        answers = _answers(calls, followed, conversation.place)
+        answered = [
+            ToolCall(call.name, call.text, answer, call.name in writes)
+            for call, answer in zip(calls, answers, strict=True)
+        ]
+        turns.append(Turn(heard, _text_of(written, "assistant"), answered))
+        heard = _text_of(followed, "user", "system")
+    return Transcript(_text_of(by_others[0], "system"), conversation.tools, turns)
 
 
-def _by_turn(events: list[Event]) -> Iterator[list[Event]]:
-    """Yield what the model wrote in one turn, with all that followed before it wrote again."""
-    turn: list[Event] = []
-    for event in events:
-        if turn and event.by_model and not turn[-1].by_model:
-            yield turn
-            turn = []
-        turn.append(event)
-    yield turn
+def _answers(calls: list[Event], followed: list[Event], place: str) -> list[str]:
+    """Give each call its result: by id where the ids agree, else in order, and "" for none."""
+    results = [event for event in followed if event.kind == "result"]
+    if len(results) > len(calls):
+        raise ValueError(
+            f"{place} has a tool's result with no call before it. "
+            "A record must hold its conversation from the start."
+        )
+    by_id = {result.call_id: result.text for result in results}
+    if len(by_id.keys() & {call.call_id for call in calls}) == len(results):
+        return [by_id.pop(call.call_id, "") for call in calls]
+    return [result.text for result in results] + [""] * (len(calls) - len(results))
 
 
-def _in_order_of(calls: list[Event], results: list[Event]) -> list[str]:
-    """Give each call its result: by id where one agrees, else in order, and "" if none is left."""
-    by_id: dict[str, deque[str]] = defaultdict(deque)
-    strays: deque[str] = deque()
-    wanted = Counter(call.call_id for call in calls)
-    for result in results:
-        fits = len(by_id[result.call_id]) < wanted[result.call_id]
-        (by_id[result.call_id] if fits else strays).append(result.text)
-    return [(by_id[call.call_id] or strays or deque([""])).popleft() for call in calls]
-
-
-def _of_kind(events: list[Event], *kinds: str) -> list[Event]:
-    return [event for event in events if event.kind in kinds]
-
-
-def _joined(events: list[Event]) -> str:
-    return "\n".join(event.text for event in events)
+def _text_of(events: list[Event], *kinds: str) -> str:
+    return "\n".join(event.text for event in events if event.kind in kinds and event.text)
 
 
 def _lacked(conversation: Record) -> str:
     kinds = Counter(event.kind for event in conversation.events)
-    unpriced = {event.name for event in _of_kind(conversation.events, "unpriced")} - {"reasoning"}
+    unpriced = {e.name for e in conversation.events if e.kind == "unpriced"} - {"reasoning"}
     gaps = {
         "reasoning tokens": True,
-        "instructions": not kinds["system"],
+        "instructions": not _text_of(conversation.events, "system"),
         "tool definitions": not conversation.tools,
         "the result of a call": kinds["result"] < kinds["call"],
         "a reply to the last message": conversation.events[-1].kind in ("user", "result"),

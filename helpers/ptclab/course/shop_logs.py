@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from random import Random
 from typing import Any
 
 from ..common import Item
+from ..tools.tool import tool
 from .shop import SHOP, TODAY
 from .tools import get_demand, get_inventory, get_sales, get_shipment, list_orders
 
@@ -14,45 +14,41 @@ INSTRUCTIONS = (
     "You help the staff of a shop that sells kitchen goods. Look up stock, sales and orders with "
     "the tools, and never guess a figure. Cancel an order only after the user has confirmed it."
 )
-READS = (get_inventory, get_demand, get_sales, get_shipment, list_orders)
-CANCEL_ORDER = {
-    "name": "cancel_order",
-    "description": "Cancel an order that has not been delivered.",
-    "parameters": {"type": "object", "properties": {"order_id": {"type": "string"}}},
-}
+
+
+@tool(writes=True)
+def cancel_order(order_id: str) -> Item:
+    """Cancel an order that has not been delivered."""
+    return {"cancelled": order_id}  # the log needs only the answer, so the shop stays as it is
 
 
 def shop_logs(conversations: int = 200) -> Iterator[Item]:
     """Yield a record for each scripted conversation. The script makes one call a turn."""
-    dice = Random(13)
-    functions = [{key: getattr(read, key) for key in CANCEL_ORDER} for read in READS]
-    tools = [{"type": "function", "function": each} for each in (*functions, CANCEL_ORDER)]
-    scripts = (_late_orders, _best_seller, _stock, _tracking, _cancellation)
+    offered = (get_inventory, get_demand, get_sales, get_shipment, list_orders, cancel_order)
+    keys = ("name", "description", "parameters")
+    tools = [{"type": "function", "function": {k: getattr(t, k) for k in keys}} for t in offered]
+    dice, scripts = Random(13), (_late_orders, _best_seller, _stock, _tracking, _cancellation)
     for number in range(conversations):
+        chat = _Conversation(number)
         script = dice.choices(scripts, weights=(3, 2, 5, 8, 2))[0] if number else _late_orders
-        messages = [{"role": "system", "content": INSTRUCTIONS}]
-        script(_Conversation(messages, number), dice)
-        yield {"scripted": True, "messages": messages, "tools": tools}
+        script(chat, dice)
+        yield {"scripted": True, "messages": chat.messages, "tools": tools}
 
 
 class _Conversation:
-    def __init__(self, messages: list[Item], number: int) -> None:
-        self.messages, self.number = messages, number
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.messages: list[Item] = [{"role": "system", "content": INSTRUCTIONS}]
 
-    def say(self, role: str, text: str) -> None:
-        self.messages.append({"role": role, "content": text})
+    def say(self, role: str, text: str | None, **fields: object) -> None:
+        self.messages.append({"role": role, "content": text, **fields})
 
-    def log_call(self, name: str, arguments: Item, result: Item) -> None:
-        call_id = f"call_{self.number}_{len(self.messages)}"
-        function = {"name": name, "arguments": json.dumps(arguments)}
+    def call(self, used: Any, **arguments: str) -> Any:
+        call_id, result = f"call_{self.number}_{len(self.messages)}", used(**arguments)
+        function = {"name": used.name, "arguments": json.dumps(arguments)}
         call = {"id": call_id, "type": "function", "function": function}
-        content = json.dumps(result, default=str)
-        self.messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
-
-    def call(self, read: Any, **arguments: str) -> Any:
-        result = read(**arguments)
-        self.log_call(read.name, arguments, asdict(result))
+        self.say("assistant", None, tool_calls=[call])
+        self.say("tool", used.signature.serialise(result), tool_call_id=call_id)
         return result
 
 
@@ -94,5 +90,5 @@ def _cancellation(chat: _Conversation, dice: Random) -> None:
     city = chat.call(get_shipment, order_id=order_id).city
     chat.say("assistant", f"It has already reached {city}. Shall I cancel it anyway?")
     chat.say("user", "Yes.")
-    chat.log_call("cancel_order", {"order_id": order_id}, {"cancelled": True})
+    chat.call(cancel_order, order_id=order_id)
     chat.say("assistant", f"{order_id} is cancelled.")
