@@ -6,35 +6,34 @@ The lesson's prose describes the recorded runs, so read it again after you repla
 import argparse
 import json
 import sys
+from copy import copy
 from dataclasses import asdict
 from datetime import date
-from typing import Any
 
-import httpx2
-from openai import OpenAI
-
-from ptclab.connection.choice import choose
-from ptclab.connection.client import endpoint_client, local_client
+from ptclab.common import Item
+from ptclab.connection.client import local_client, real_model
+from ptclab.connection.settings import choose
 from ptclab.course.questions import QUESTIONS
 from ptclab.course.recorded import Recording, path_of
 from ptclab.course.setups import SETUPS
 from ptclab.simulator import RealModel, Simulator
 
-Traffic = list[dict[str, Any]]
+Traffic = list[Item]
 """Each upstream `request` of one run, with its `response`."""
 
 
-def record(upstream: OpenAI, model: str, setup: str, question: str) -> Traffic:
+def record(model: RealModel, setup: str, question: str) -> Traffic:
     traffic: Traffic = []
 
-    def keep(response: httpx2.Response) -> None:
-        if response.is_success:  # the client repeats a request that failed
-            request = json.loads(response.request.content)
-            traffic.append({"request": request, "response": json.loads(response.read())})
+    def respond(body: Item, extras: Item, timeout: float | None) -> Item:
+        response = model.respond(body, extras, timeout)
+        traffic.append({"request": body | extras, "response": response})
+        return response
 
-    with httpx2.Client(event_hooks={"response": [keep]}, trust_env=False) as http:
-        watched = RealModel(upstream.with_options(http_client=http), model)
-        SETUPS[setup].ask(local_client(Simulator(watched)), model, question)
+    watched = copy(model)
+    watched.respond = respond
+    patient = local_client(Simulator(watched)).with_options(timeout=3600)
+    SETUPS[setup].ask(patient, model.name, question)
     return traffic
 
 
@@ -46,7 +45,7 @@ def save(setup: str, questions: str, label: dict[str, str], runs: dict[str, Traf
     path_of(setup, questions).write_text(text + "\n", encoding="utf-8")
 
 
-def _turn(request: dict[str, Any], response: dict[str, Any]) -> dict[str, Any]:
+def _turn(request: Item, response: Item) -> Item:
     outputs = [i["output"] for i in request["input"] if i["type"] == "function_call_output"]
     return {"tool_outputs": outputs, "response": response}
 
@@ -63,12 +62,13 @@ def main() -> None:
     if settings is None:
         sys.exit("Recording needs a real model: see docs/real-models.md.")
 
-    upstream, runs = endpoint_client(settings), {}
+    label = {name: getattr(arguments, name) for name in ("model", "server", "settings")}
+    label["date"] = str(date.today())
+    model, runs = real_model(settings), {}
     for name, question in QUESTIONS[arguments.questions].items():
         print(name, flush=True)
-        runs[name] = record(upstream, settings.model, arguments.setup, question.text)
-    label = {name: getattr(arguments, name) for name in ("model", "server", "settings")}
-    save(arguments.setup, arguments.questions, label | {"date": str(date.today())}, runs)
+        runs[name] = record(model, arguments.setup, question.text)
+        save(arguments.setup, arguments.questions, label, runs)  # a set can take an hour
 
 
 if __name__ == "__main__":

@@ -1,4 +1,8 @@
-"""Start `ptclab serve` and point the Azure settings at it. As a script: run a command that way."""
+"""Run a command with the Azure settings pointed at a stand-in on loopback.
+
+python scripts/serving.py pytest --live           # `ptclab serve --vary`
+python scripts/serving.py --older pytest --live   # an older deployment, and the local runtime
+"""
 
 import os
 import re
@@ -11,6 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
+
+PLANS_FILE = Path(__file__).with_name("worksheet_plans.py")
 
 
 def free_port() -> int:
@@ -49,9 +55,18 @@ def served(*options: str, python: str = sys.executable) -> Iterator[tuple[str, i
             process.kill()
 
 
+def main(command: list[str]) -> int:
+    if command[0] != "--older":
+        with served("--vary", "--plans", str(PLANS_FILE)) as (url, _):
+            return subprocess.call(command, env=azure_environment(url))
+
+    from older_azure import older_deployment_at_a_url
+    from worksheet_plans import PLANS
+
+    with older_deployment_at_a_url(PLANS) as url:
+        environment = azure_environment(url) | {"PTCLAB_RUNTIME": "local"}
+        return subprocess.call(command[1:], env=environment)
+
+
 if __name__ == "__main__":
-    with served("--vary", "--plans", str(Path(__file__).with_name("worksheet_plans.py"))) as (
-        address,
-        _,
-    ):
-        sys.exit(subprocess.call(sys.argv[1:], env=azure_environment(address)))
+    sys.exit(main(sys.argv[1:]))

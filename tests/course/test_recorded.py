@@ -1,15 +1,12 @@
 """Traffic recorded from a real model, replayed through the local runtime."""
 
-import json
-import threading
 from dataclasses import replace
 
 import pytest
 import record_model
+from mock_endpoint import reply
 from openai import OpenAI
 from support import scripted
-from werkzeug import Request, Response
-from werkzeug.serving import make_server
 
 from ptclab.course import SHOP_TOOLS, recorded
 from ptclab.course.clearer_tools import get_sales, list_orders
@@ -17,6 +14,7 @@ from ptclab.course.questions import HELD_OUT, TUNING
 from ptclab.course.recorded import path_of, recording
 from ptclab.course.setups import SETUPS, Setup
 from ptclab.loop.trace import RunError
+from ptclab.simulator import RealModel
 
 RECORDED = sorted(path.stem for path in path_of("any", "any").parent.glob("*.json"))
 
@@ -82,21 +80,11 @@ def test_an_endpoint_that_fails_is_not_graded_as_a_wrong_answer():
         SETUPS["before"].ask(client, "any", "How many?")
 
 
-def test_what_the_script_records_can_be_replayed(monkeypatch, tmp_path):
+def test_what_the_script_records_can_be_replayed(monkeypatch, tmp_path, serve):
     source = recording("before", "held_out")
     replies = iter(turn["response"] for turn in source.turns["city"])
-
-    @Request.application
-    def endpoint(_):
-        return Response(json.dumps(next(replies)), mimetype="application/json")
-
-    server = make_server("127.0.0.1", 0, endpoint)
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    upstream = OpenAI(base_url=f"http://127.0.0.1:{server.port}/v1", api_key="a-made-up-key")
-    try:
-        traffic = record_model.record(upstream, "small", "before", HELD_OUT["city"].text)
-    finally:
-        server.shutdown()
+    upstream = OpenAI(base_url=serve(lambda _: reply(next(replies))).url, api_key="a-made-up-key")
+    traffic = record_model.record(RealModel(upstream, "small"), "before", HELD_OUT["city"].text)
 
     for module in (record_model, recorded):
         monkeypatch.setattr(module, "path_of", lambda *_: tmp_path / "tape.json")

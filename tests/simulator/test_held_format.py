@@ -1,22 +1,26 @@
 """Structured answers from an endpoint that, like Ollama, calls no tool under a `text.format`."""
 
+import asyncio
 import json
 
+import agents
 import openai
 import pytest
 from mock_endpoint import model, reply
-from support import QUESTION, STOCK_TOOLS
+from pydantic import BaseModel
+from support import QUESTION, STOCK_TOOLS, says
 
 from ptclab import Task, compare, connect, definitions, equals, run
-from ptclab.connection.settings import Settings
+from ptclab.simulator import RealModel, Simulator
+from ptclab.simulator.service.web import application
 
 LEFT = equals({"left": 11})
 TEXT = {"format": LEFT.format}
 
 
-def holding_turns_to_the_format(answer):
+def holding_turns_to_the_format(answer, **program):
     """Unconstrained, it writes a program and then `answer`. Under a format, it can only answer."""
-    unconstrained = model(answer=answer)
+    unconstrained = model(answer=answer, **program)
 
     def respond(request):
         if request.json["text"]["format"]["type"] == "text":
@@ -37,7 +41,7 @@ def test_the_model_can_call_tools_and_an_answer_that_fits_costs_no_extra_turn(en
     done = run(*connect(), QUESTION, STOCK_TOOLS, text=TEXT, instructions="Be brief.")
     assert (done.answer, done.model_turns, len(seen)) == ('{"left": 11}', 2, 2)
     for request in seen:
-        own, *_, schema = request.json["instructions"].splitlines()
+        own, *_, schema = request.json["input"][0]["content"].splitlines()
         assert (own, json.loads(schema)) == ("Be brief.", LEFT.format["schema"])
 
 
@@ -109,13 +113,52 @@ def test_the_format_goes_unchanged_to_azure_and_wherever_there_is_no_tool(endpoi
     assert "instructions" not in seen[0].json
 
 
-@pytest.mark.parametrize(
-    ("url", "known"),
-    [
-        ("https://api.openai.com/v1/", True),
-        ("https://eu.api.openai.com/v1/", True),
-        ("http://localhost:11434/v1/", False),
-    ],
-)
-def test_openai_is_known_to_allow_calls_under_a_format(url, known):
-    assert Settings(url, "any", None, azure=False).format_allows_calls is known
+class Left(BaseModel):
+    left: int
+
+
+def answering_in_prose_unless_held(request):
+    is_held = request.json["text"]["format"]["type"] != "text"
+    message = says('{"left": 11}' if is_held else "11 are left.")
+    usage = {"input_tokens": 30, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 8}}
+    return reply({"status": "completed", "output": [message], "usage": usage})
+
+
+def test_one_parse_with_tools_gets_its_object_and_the_tokens_of_both_turns(endpoint):
+    endpoint(answering_in_prose_unless_held)
+    client, name = connect()
+    tools = definitions(STOCK_TOOLS)
+    response = client.responses.parse(model=name, input=QUESTION, tools=tools, text_format=Left)
+    assert (response.output_parsed, response.output_text) == (Left(left=11), '{"left": 11}')
+    usage = response.usage
+    assert (usage.input_tokens, usage.output_tokens, response.extra_turns) == (60, 10, 1)
+    assert usage.input_tokens_details.cached_tokens == 16
+
+
+def forwarded(request, app):
+    return app.test_client().post(request.path, json=request.json)
+
+
+def test_an_agent_with_an_output_type_gets_its_object(serve):
+    @agents.function_tool(allowed_callers=["programmatic"])
+    def count() -> Left:
+        return Left(left=11)
+
+    code = "text((await tools.count({})).left)"
+    server = serve(holding_turns_to_the_format("{printed} are left.", code=code))
+    upstream = openai.OpenAI(base_url=server.url, api_key="unused")
+    app = application(Simulator(RealModel(upstream, "small")))
+    runtime = serve(lambda request: forwarded(request, app))
+
+    async def answer():
+        async with openai.AsyncOpenAI(base_url=f"{runtime.url}/v1", api_key="unused") as client:
+            agent = agents.Agent(
+                name="Shop",
+                model=agents.OpenAIResponsesModel("any", client),
+                tools=[count, agents.ProgrammaticToolCallingTool()],
+                output_type=Left,
+            )
+            config = agents.RunConfig(tracing_disabled=True)
+            return (await agents.Runner.run(agent, "Count", run_config=config)).final_output
+
+    assert asyncio.run(answer()) == Left(left=11)

@@ -13,11 +13,11 @@ from pydantic import BaseModel
 from support import QUESTION, STOCK_TOOLS, replayed, reply_to, scripted
 from werkzeug.serving import make_server
 
-from ptclab import RunError, definitions, resume, run
+from ptclab import RunError, definitions, resume, run, tool
 from ptclab.connection.client import local_client
 from ptclab.course import get_demand, get_inventory
 from ptclab.simulator import RealModel, Simulator
-from ptclab.simulator.models.real.declarations import declarations
+from ptclab.simulator.models.real.request import declaration
 from ptclab.simulator.sandbox.runtime import RUNTIME
 from ptclab.simulator.service.web import application
 
@@ -81,10 +81,9 @@ def test_a_turn_is_one_upstream_request_and_a_resume_is_none():
     assert outputs(sent[1]) == ["11"]  # the program's own calls are not shown
 
 
-def test_direct_tools_instructions_and_options_pass_through():
+def test_direct_tools_and_options_pass_through():
     direct = get_demand.definition("parallel")
     options = {
-        "instructions": "Be brief.",
         "temperature": 0.25,
         "reasoning": {"effort": "low"},
         "max_output_tokens": 16,
@@ -92,7 +91,9 @@ def test_direct_tools_instructions_and_options_pass_through():
         "text": {"verbosity": "low"},
     }
     client, sent = bridged([says("word " * 99)])
-    assert ask(client, tools=[TOOLS[0], direct, FORCE], **options).status == "completed"
+    tools = [TOOLS[0], direct, FORCE]
+    assert ask(client, tools=tools, instructions="Be brief.", **options).status == "completed"
+    assert sent[0]["input"][0]["content"].startswith("Be brief.\n\n")
     assert sent[0].items() >= (options | {"model": "small", "store": False}).items()
     offered, run_javascript = sent[0]["tools"]
     assert offered["parameters"] == direct["parameters"]
@@ -151,6 +152,15 @@ def test_a_mistake_goes_back_to_the_model_which_may_repair_it(mistake, reason):
     first, second = outputs(sent[2])
     assert reason in first
     assert second == "11"
+
+
+@pytest.mark.parametrize("call", [calls("get_demand", {"sku": "a"}), calls("run_javascript", "{")])
+def test_a_program_that_the_runtime_wrote_says_so_but_not_to_the_model(call):
+    client, sent = bridged([call], [writes("text(1)")], [says("1")])
+    done = run(client, "any", QUESTION, [tool(lambda sku: 1, name="get_demand")])
+    codes = [item["code"] for item in done.items if item["type"] == "program"]
+    assert ["not by the model" in code for code in codes] == [True, False]
+    assert "not by the model" not in json.dumps(sent)
 
 
 def test_a_tool_for_programs_is_never_called_directly():
@@ -224,7 +234,7 @@ def test_an_upstream_error_arrives_as_it_is_but_for_the_key():
     client, sent = bridged(httpx2.Response(429, text=text, headers=headers))
     with pytest.raises(openai.RateLimitError) as raised:
         ask(client)
-    assert raised.value.body == error | {"message": "Slow down, [key]"}
+    assert raised.value.body == error | {"message": "Slow down, [hidden]"}
     assert [raised.value.response.headers.get(name) for name in headers] == ["250", "true", None]
     assert len(sent) == 1
 
@@ -234,7 +244,7 @@ def test_an_upstream_error_arrives_as_it_is_but_for_the_key():
     [
         (httpx2.Response(404, text="404 page not found"), 404, "404 page not found"),
         (httpx2.Response(401, text="x" * 495 + KEY), 401, "xxx"),
-        (httpx2.Response(400, json={"error": f"bad {KEY}"}), 400, "bad [key]"),
+        (httpx2.Response(400, json={"error": f"bad {KEY}"}), 400, "bad [hidden]"),
         (httpx2.Response(422, json={"detail": "no such field"}), 422, "no such field"),
         (httpx2.Response(200, text="<html>"), 502, "not from the Responses API"),
         ({"choices": []}, 502, "not from the Responses API"),
@@ -256,7 +266,11 @@ def test_a_turn_that_did_not_complete_says_why_and_runs_nothing():
     ending = {"status": "failed", "error": {"code": "server_error", "message": f"Oh, {KEY}"}}
     client, _ = bridged(ending | {"output": [writes(LEFT)]})
     response = ask(client)
-    assert (response.status, response.error.message, response.output) == ("failed", "Oh, [key]", [])
+    assert (response.status, response.error.message, response.output) == (
+        "failed",
+        "Oh, [hidden]",
+        [],
+    )
 
 
 @pytest.mark.parametrize("obeyed", [writes(LEFT), says(json.dumps({"code": LEFT}))])
@@ -326,7 +340,7 @@ def test_declarations_show_every_kind_of_schema():
     }
     takes = {"type": "object", "properties": fields, "required": ["day"], "$defs": {"Node": node}}
     tool = {"name": "look-up", "description": "Find\nit.", "parameters": takes}
-    assert declarations([tool]).splitlines() == [
+    assert declaration(tool).splitlines() == [
         "type Node = {next?: Node | null};",
         "// Find",
         "// it.",

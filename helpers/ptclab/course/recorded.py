@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import httpx2
-
 from ..connection.client import Client, local_client
 from ..loop.trace import Run
 from ..simulator import RealModel, Simulator
@@ -33,13 +31,9 @@ class Recording:
             raise LookupError(f"No run is called {name!r}. Choose from: {', '.join(self.turns)}.")
         # Replies are given in order, not matched to requests, so rewording a tool breaks nothing.
         responses = iter(turn["response"] for turn in self.turns[name])
-        transport = httpx2.MockTransport(lambda _: httpx2.Response(200, json=next(responses)))
-        upstream = Client(
-            base_url="http://127.0.0.1/v1/",
-            api_key="unused",
-            http_client=httpx2.Client(transport=transport, trust_env=False),
-        )
-        client = local_client(Simulator(RealModel(upstream, "recorded")))
+        model = RealModel(Client(base_url="http://127.0.0.1/v1/", api_key="unused"), "recorded")
+        model.respond = lambda body, extras, timeout: next(responses)
+        client = local_client(Simulator(model))
         return SETUPS[self.setup].ask(client, "recorded", QUESTIONS[self.questions][name].text)
 
 

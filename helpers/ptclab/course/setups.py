@@ -15,6 +15,8 @@ from .tools import SHOP_TOOLS, get_shipment
 
 MAX_TURNS = 3
 """Enough for a program, one repair and an answer."""
+MAX_OUTPUT_TOKENS = 2000
+"""For each turn. It is there to stop a model that repeats itself for ever."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Setup:
 
     def ask(self, client: OpenAI, model: str, question: str) -> Run:
         """Return the run, also where the model's mistakes stopped it."""
+        limits: dict[str, Any] = {"max_turns": MAX_TURNS, "max_output_tokens": MAX_OUTPUT_TOKENS}
         try:
-            return run(client, model, question, self.tools, max_turns=MAX_TURNS, **self.options)
+            return run(client, model, question, self.tools, **limits | self.options)
         except RunError as error:
             if error.cause == "service":  # says nothing about the model, so it must not be graded
                 raise

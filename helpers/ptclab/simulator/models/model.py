@@ -26,11 +26,11 @@ Action = Say | Search | Program | FunctionCall | Reasoning
 class Reply:
     """A real model's turn, with what its endpoint said about it."""
 
-    actions: list[tuple[Action, str]]
-    """Each action, with the id that the endpoint gave to its item."""
+    actions: list[tuple[Action, Item]]
+    """Each action, with the item that the endpoint sent for it."""
     usage: Item
     ending: Item
-    """The `status` and its reason, where the endpoint did not complete the turn."""
+    """The `status` and its reason, where the turn was not completed, and any `extra_turns`."""
 
 
 class Model(Protocol):

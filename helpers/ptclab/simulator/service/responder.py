@@ -6,7 +6,7 @@ from ..errors import ServiceError, unsupported
 from ..models.conversation import Conversation, Item, caller_id
 from ..models.model import Action, FunctionCall, Model, Reasoning, Reply, explain
 from ..models.plans import Program, Say, Search
-from ..models.real.history import carrying
+from ..models.real.request import fields_to_send_back
 from ..sandbox.runtime import RUNTIME, Delivery
 from . import items
 
@@ -52,11 +52,11 @@ class Responder:
 
     def _add_reply(self, reply: Reply) -> None:
         self.reply = reply
-        for action, upstream_id in reply.actions:
+        for action, upstream_item in reply.actions:
             made = self._items(action, real=True)
             # A program comes after a reasoning item of ours, and a search comes before its output.
             written = made[-1] if isinstance(action, Program) else made[0]
-            written["id"] = carrying(written["id"], upstream_id)
+            written |= fields_to_send_back(written, upstream_item)
             self.conversation.history += made
 
     def _advance_programs(self) -> list[Item]:

@@ -1,17 +1,29 @@
-"""One model turn: build the upstream request, send it once, and read the reply."""
+"""A real model's turn: send the request, and read what the model did, however badly it did it."""
 
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import jsonschema_rs
 from openai import OpenAI
 
-from ..conversation import Conversation, Item
-from ..model import Reply
-from .formats import HeldFormat
-from .history import upstream_input
-from .offer import Offer
-from .reply import read_reply
-from .upstream import post
+from ....common import Item
+from ..conversation import Conversation, is_json, text_of
+from ..model import Action, FunctionCall, Reasoning, Reply
+from ..plans import Program, Say, Search
+from ..structured import schema_of, validator_for
+from .endpoint import Endpoint, bad_gateway, summed
+from .request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest
 
-# The local service streams and stores by itself, so the endpoint need support neither.
-_HANDLED_LOCALLY = ("stream", "stream_options", "previous_response_id", "tools", "tool_choice")
+FORMAT_IN_WORDS = (
+    "Call tools first for any data that you need. "
+    "Then make your final answer one JSON value, and nothing else, that fits this schema:\n{schema}"
+)
+ONCE_MORE = "If that is your answer, give it again as JSON that fits the schema."
+CUT_OFF = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
 class RealModel:
@@ -23,28 +35,167 @@ class RealModel:
     answers_late = False
 
     def __init__(self, upstream: OpenAI, name: str, *, format_allows_calls: bool = False) -> None:
-        self.upstream, self.name = upstream, name
-        self.format_allows_calls = format_allows_calls
+        self.name, self.format_allows_calls = name, format_allows_calls
+        self.respond = Endpoint(upstream).respond
+        """Gets the endpoint's response to a request. Recording and replaying replace it."""
 
     def turn(self, conversation: Conversation) -> Reply:
-        offer = Offer(conversation)
-        request = self._request(conversation, offer)
-        may_call_or_answer = "tools" in request and not offer.forces_program
+        request = UpstreamRequest(conversation)
+        body = request.body()
+        may_call_or_answer = "tools" in body and not request.forces_program
         if conversation.wants_json and may_call_or_answer and not self.format_allows_calls:
-            held = HeldFormat(request)
-            return held.checked(self._ask(held.request(), offer))
-        return self._ask(request, offer)
+            return self._structured_turn(request)
+        return self._ask(request, body)
 
-    def _ask(self, request: Item, offer: Offer) -> Reply:
-        return read_reply(post(self.upstream, request, offer.conversation.timeout), offer)
+    def _ask(self, request: UpstreamRequest, body: Item) -> Reply:
+        timeout = request.conversation.timeout
+        response = self.respond(body | {"model": self.name}, request.extras(), timeout)
+        try:
+            return _read_reply(response, request)
+        except (AttributeError, KeyError, TypeError):
+            message = "The model's reply holds an item that is not from the Responses API."
+            raise bad_gateway(message) from None
 
-    def _request(self, conversation: Conversation, offer: Offer) -> Item:
-        body = conversation.body
-        options = {name: value for name, value in body.items() if name not in _HANDLED_LOCALLY}
-        return options | {
-            "model": self.name,
-            "input": [*offer.guidance(), *upstream_input(conversation, offer)],
-            "store": False,
-            "include": sorted({"reasoning.encrypted_content", *(body.get("include") or [])}),
-            **offer.request_fields(),
-        }
+    def _structured_turn(self, request: UpstreamRequest) -> Reply:
+        """Ask for the format in words, and send it only if the model answers in another form.
+
+        Ollama and llama.cpp hold every token of a turn to a format, and a call does not fit one.
+        """
+        schema = schema_of(request.conversation.answer_format)
+        validator = validator_for(schema)
+        body = request.body(FORMAT_IN_WORDS.format(schema=json.dumps(schema, ensure_ascii=False)))
+        first = self._ask(request, body | {"text": body["text"] | {"format": {"type": "text"}}})
+        said = [action for action, _ in first.actions if isinstance(action, Say)]
+        has_called = any(_is_call(action) for action, _ in first.actions)
+        if first.ending or has_called or any(message.refusal for message in said):
+            return first
+        if answer := _fitting(said[-1].text, validator):
+            *earlier, (_, item) = first.actions
+            return replace(first, actions=[*earlier, (Say(answer), item)])
+
+        draft = [_message("assistant", message.text) for message in said if message.text]
+        # Without a message after the model's own, these servers would go on writing that one.
+        history = [*body["input"], *draft, _message("user", ONCE_MORE)]
+        second = self._ask(request, body | {"input": history})
+        usage = summed(first.usage, second.usage)
+        return replace(second, usage=usage, ending=second.ending | {"extra_turns": 1})
+
+
+def _fitting(answer: str, validator: jsonschema_rs.Validator) -> str | None:
+    """The answer less any Markdown fence, if it is JSON that fits the schema."""
+    fenced = _FENCED.fullmatch(answer.strip())
+    text = (fenced[1] if fenced else answer).strip()
+    try:
+        return text if is_json(text) and validator.is_valid(json.loads(text)) else None
+    except ValueError:  # such as half of a surrogate pair
+        return None
+
+
+def _message(role: str, text: str) -> Item:
+    part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+    return {"type": "message", "role": role, "content": [part]}
+
+
+def _read_reply(response: Item, request: UpstreamRequest) -> Reply:
+    options = request.conversation.body
+    usage = response["usage"] if isinstance(response.get("usage"), dict) else {}
+    ending = _ending(response, usage, options.get("max_output_tokens"))
+    output = response.get("output") or []
+    if ending:  # a call that was cut off must not run
+        output = [item for item in output if item["type"] != "function_call"]
+    # An endpoint that obeys tool_choice has made the call, and its message is not a second one.
+    called = any(item["type"] == "function_call" for item in output)
+    message_is_program = request.forces_program and not ending and not called
+
+    read: list[tuple[Action, Item]] = []
+    for item in output:
+        if action := _action(item, request, message_is_program):
+            read.append((action, item))
+            if _is_call(action) and options.get("parallel_tool_calls") is False:
+                break  # some endpoints ignore the option
+    while read and isinstance(read[-1][0], Reasoning):  # no endpoint takes it back on its own
+        read.pop()
+    if any(_is_call(action) for action, _ in read):
+        read = [(_as_commentary(action), item) for action, item in read]
+    if not read and not ending:
+        # An empty turn is no answer, but it was a turn, and the client must be able to count it.
+        read = [(Say("", "commentary"), {})]
+    return Reply(read, usage, ending)
+
+
+def _ending(response: Item, usage: Item, cap: int | None) -> Item:
+    if response.get("status") not in (None, "completed"):
+        return {name: response.get(name) for name in ("status", "error", "incomplete_details")}
+    # Ollama and llama-server call a turn completed even where the cap ended it.
+    return CUT_OFF if cap and (usage.get("output_tokens") or 0) >= cap else {}
+
+
+def _is_call(action: Action) -> bool:
+    return not isinstance(action, Say | Reasoning)
+
+
+def _as_commentary(action: Action) -> Action:
+    return replace(action, phase="commentary") if isinstance(action, Say) else action
+
+
+def _action(item: Item, request: UpstreamRequest, message_is_program: bool) -> Action | None:
+    match item["type"]:
+        case "reasoning":
+            fields = {name: value for name, value in item.items() if name != "id"}
+            fields["summary"] = item.get("summary") or []
+            fields["encrypted_content"] = item.get("encrypted_content") or NOT_ENCRYPTED
+            return Reasoning(fields)
+        case "message":
+            return _words(item, message_is_program)
+        case "function_call":
+            arguments = item.get("arguments") or "{}"
+            text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            return _call(str(item["name"]), text, request)
+    return None
+
+
+def _words(message: Item, is_program: bool) -> Action | None:
+    content = message.get("content") or ""
+    if not (text := text_of(content)).strip():
+        return None
+    refusal = isinstance(content, list) and any(part.get("refusal") for part in content)
+    commentary = message.get("phase") == "commentary"
+    if is_program and not (refusal or commentary):
+        return _program(text)
+    return Say(text, "commentary" if commentary else "final_answer", refusal)
+
+
+def _call(name: str, arguments: str, request: UpstreamRequest) -> Action | None:
+    if name in request.direct:
+        return FunctionCall(name, arguments)
+    if name == request.run_javascript and request.has_programs:
+        return _program(arguments)
+    if name == request.load_tools and request.conversation.offers("tool_search"):
+        names = _field(arguments, "names")
+        return Search(*map(str, names if isinstance(names, list) else [names]))
+    if name in request.deferred or name in request.conversation.namespaces:
+        return Search(name)
+    if request.has_programs:
+        # The client may not be given this call. As a program it either runs, where the tool
+        # allows that, or fails with the reason, which the model then reads.
+        parsed = f"JSON.parse({json.dumps(arguments)})"
+        return Program(f"{BY_THE_RUNTIME}text(await tools[{json.dumps(name)}]({parsed}));")
+    # An invented name is the client's to refuse, but it would run a tool that it knows.
+    return None if name in request.conversation.functions else FunctionCall(name, arguments)
+
+
+def _program(arguments: str) -> Program:
+    code = _field(arguments, "code")
+    if isinstance(code, str):
+        return Program(code)
+    problem = f'Expected JSON of the form {{"code": "..."}}, but got: {arguments}'
+    return Program(f"{BY_THE_RUNTIME}throw new SyntaxError({json.dumps(problem)});")
+
+
+def _field(arguments: str, name: str) -> Any:
+    try:
+        parsed = json.loads(arguments, strict=False)  # small models leave line breaks unescaped
+        json.dumps(parsed, ensure_ascii=False).encode()  # half an emoji could not be replayed
+    except (ValueError, RecursionError):
+        return None
+    return parsed.get(name) if isinstance(parsed, dict) else None

@@ -1,0 +1,217 @@
+"""The local runtime in front of loopback stand-ins, each with a habit reported of a real server."""
+
+import json
+import re
+
+import openai
+import pytest
+from mock_endpoint import failure, model, reply
+from older_azure import older_deployment
+from support import QUESTION, STOCK_TOOLS, call, replayed, says
+
+from ptclab import RunError, connect, definitions, equals, run, tool
+from ptclab.common import ENCRYPTED_REASONING, PROGRAMS
+
+ANSWER = "11 units are left."
+
+
+def completed(*output, **usage):
+    return reply({"status": "completed", "output": output, "usage": usage})
+
+
+def in_turn(*responses):
+    waiting = iter(responses)
+    return lambda _: next(waiting)
+
+
+def test_a_deployment_that_refuses_include_is_asked_for_it_once(endpoint):
+    seen = endpoint(older_deployment(), azure=True, runtime="local")
+    client, name = connect()
+    assert "11 units are left" in run(client, name, QUESTION, STOCK_TOOLS).answer
+    bare = client.responses.create(
+        model=name,
+        input=QUESTION,
+        tools=definitions(STOCK_TOOLS),
+        store=False,
+        include=[ENCRYPTED_REASONING],
+    )
+    assert bare.output[0].encrypted_content
+    assert ["include" in request.json for request in seen] == [True, False, False, False]
+
+
+def test_what_the_client_itself_wants_included_is_never_dropped(endpoint):
+    endpoint(older_deployment(), azure=True, runtime="local")
+    with pytest.raises(RunError, match="not supported with this model"):
+        run(*connect(), QUESTION, STOCK_TOOLS, include=["message.output_text.logprobs"])
+
+
+@pytest.mark.parametrize("status", [400, 501])
+def test_vllm_with_gpt_oss_refuses_a_forced_choice(endpoint, status):
+    """pydantic/pydantic-ai#3270 and vllm-project/vllm#53626."""
+
+    def vllm(request):
+        if request.json.get("tool_choice", "auto") != "auto":
+            words = "Only 'auto' tool_choice is supported in response API with Harmony"
+            return failure(status, None, words)
+        return model()(request)
+
+    seen = endpoint(vllm)
+    client, name = connect()
+    for _ in range(2):
+        assert run(client, name, QUESTION, STOCK_TOOLS, tool_choice=PROGRAMS).answer == ANSWER
+    assert [isinstance(r.json.get("tool_choice"), dict) for r in seen].count(True) == 1
+    assert seen[1].json["text"]["format"]["name"] == "program"
+    with pytest.raises(RunError, match="Only 'auto'"):
+        run(client, name, QUESTION, STOCK_TOOLS, tool_choice="none", retry_budget=0)
+
+
+@pytest.mark.parametrize("mode", ["programmatic", "parallel"])
+@pytest.mark.parametrize("text", [{}, {"format": equals({"left": 11}).format}])
+def test_qwens_template_allows_one_system_message(endpoint, mode, text):
+    """From Qwen 3.5's chat template. llama-server makes one of `instructions` too."""
+
+    def llama_server(request):
+        roles = ["system"] * ("instructions" in request.json)
+        roles += [item.get("role") for item in request.json["input"]]
+        if {"system", "developer"} & set(roles[1:]):
+            return failure(400, None, "System message must be at the beginning.")
+        return model(answer='{{"left": 11}}')(request)
+
+    seen = endpoint(llama_server)
+    prompt = [
+        {"role": "developer", "content": [{"type": "input_text", "text": "Be exact."}]},
+        {"role": "user", "content": QUESTION},
+        {"role": "system", "content": "Be kind."},
+    ]
+    done = run(*connect(), prompt, STOCK_TOOLS, mode=mode, instructions="Be brief.", text=text)
+    assert done.answer == '{"left": 11}'
+    for request in seen:
+        assert request.json["input"][0]["content"].startswith("Be brief.\n\nBe exact.\n\nBe kind.")
+
+
+def test_instructions_go_as_they_came_where_there_is_nothing_to_join(endpoint):
+    seen = endpoint(model())
+    run(*connect(), QUESTION, STOCK_TOOLS, mode="parallel", instructions="Be brief.")
+    assert (seen[0].json["instructions"], len(seen[0].json["input"])) == ("Be brief.", 1)
+
+
+@pytest.mark.parametrize(
+    ("mode", "made"),
+    [
+        ("programmatic", call("run_javascript", caller=None, code="text(1)")),
+        ("parallel", call("get_demand", caller=None, sku="sku_123")),
+    ],
+)
+def test_openrouters_signatures_go_back(endpoint, mode, made):
+    """The reasoning item is from OpenRouter's OpenAPI file. See also can1357/oh-my-pi#3399."""
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "status": "completed"}
+    thought |= {"signature": "c2lnbmVk", "format": "anthropic-claude-v1"}
+    signed = {"id": "fc_1", "provider_fields": {"signature": "YWxzbw=="}}
+    seen = endpoint(in_turn(completed(thought, made | signed), completed(says("Done"))))
+    run(*connect(), QUESTION, STOCK_TOOLS, mode=mode)
+    *_, reasoning, sent_back, _ = seen[1].json["input"]
+    assert reasoning == thought
+    assert sent_back.items() >= signed.items()
+
+
+def test_a_fastapi_servers_422_arrives_whole_and_is_shown(endpoint):
+    """FastAPI's own form of a validation error."""
+    detail = [{"type": "less_than_equal", "loc": ["body", "top_p"], "msg": "Should be at most 1"}]
+    endpoint(lambda _: reply({"detail": detail}, 422))
+    client, name = connect()
+    with pytest.raises(openai.UnprocessableEntityError) as raised:
+        client.responses.create(model=name, input=QUESTION, top_p=2)
+    assert raised.value.body["detail"] == detail
+    with pytest.raises(RunError, match=r"top_p.*Should be at most 1"):
+        run(client, name, QUESTION, top_p=2)
+
+
+@pytest.mark.parametrize(("mode", "at_once"), [("plain", 1), ("parallel", 2)])
+def test_ollama_ignores_parallel_tool_calls_and_plain_is_still_plain(endpoint, mode, at_once):
+    """Ollama 0.24's request type has no such field."""
+
+    def ollama(request):
+        made = {item.get("name") for item in request.json["input"]}
+        wanted = [name for name in ("get_inventory", "get_demand") if name not in made]
+        calls = [call(name, caller=None, sku="sku_123") for name in wanted]
+        return completed(*calls or [says(ANSWER)])
+
+    endpoint(ollama)
+    done = run(*connect(), QUESTION, STOCK_TOOLS, mode=mode)
+    assert (len(done.calls), done.answer) == (2, ANSWER)
+    assert max(len(exchange.calls) for exchange in done.exchanges) == at_once
+
+
+def test_ollama_calls_a_turn_that_hit_the_cap_completed(endpoint):
+    """Seen on Ollama 0.24 and on llama-server."""
+    cut = [says("I will"), call("run_javascript", caller=None, code="text(1)")]
+    endpoint(lambda _: completed(*cut, output_tokens=20))
+    client, name = connect()
+    tools = definitions(STOCK_TOOLS)
+    response = client.responses.create(model=name, input="Hi", tools=tools, max_output_tokens=20)
+    assert response.status == "incomplete"
+    assert response.incomplete_details.reason == "max_output_tokens"
+    assert [item["type"] for item in replayed(response)] == ["message"]
+
+
+def tokens_in(items):
+    """Like Qwen's tokenizer, this makes a token of each digit. The template adds some more."""
+    texts = [item.get("content") or item.get("output") or item["arguments"] for item in items]
+    return 150 + sum(4 + len(re.findall(r"[a-z]+|\S", str(text), re.I)) for text in texts)
+
+
+def ollama_with_context(length, pages):
+    """Reads some pages and then answers. It cuts as Ollama's server/prompt.go and runner do."""
+
+    def respond(request):
+        kept = list(request.json["input"])
+        read_so_far = sum(item["type"] == "function_call_output" for item in kept)
+        while len(kept) > 1 and tokens_in(kept) > length:
+            del kept[0]
+        item = call("read", caller=None) if read_so_far < pages else says("A confident answer")
+        return completed(item, input_tokens=min(length, tokens_in(kept)))
+
+    return respond
+
+
+def reading(words, **options):
+    page = tool(lambda: "word " * words, name="read")
+    return run(*connect(), "Read on.", [page], mode="parallel", max_turns=50, **options)
+
+
+@pytest.mark.parametrize(("pages", "words"), [(1, 30_000), (1, 4000), (2, 2100), (40, 100)])
+def test_a_prompt_that_ollama_cut_stops_the_run_and_names_the_setting(endpoint, pages, words):
+    endpoint(ollama_with_context(4096, pages))
+    with pytest.raises(RunError, match="OLLAMA_CONTEXT_LENGTH") as stopped:
+        reading(words)
+    assert (stopped.value.cause, stopped.value.code) == ("service", "prompt_truncated")
+    assert "HTTP 400" in str(stopped.value)
+
+
+@pytest.mark.parametrize(("pages", "words"), [(1, 3900), (30, 100)])
+def test_a_long_prompt_that_fits_costs_no_extra_request(endpoint, pages, words):
+    seen = endpoint(ollama_with_context(4096, pages))
+    assert reading(words).finished
+    assert len(seen) == pages + 1
+
+
+def test_a_client_may_allow_the_cut(endpoint):
+    endpoint(ollama_with_context(4096, pages=1))
+    assert reading(30_000, truncation="auto").finished
+
+
+def test_a_count_that_leaves_out_the_cache_is_checked_once_and_the_check_is_counted(endpoint):
+    cached = []
+
+    def respond(request):
+        items = request.json["input"]
+        new = items[len(cached) :] if items[: len(cached)] == cached else items
+        cached[:] = items
+        answer = json.loads(ollama_with_context(10**6, pages=5)(request).data)
+        return completed(*answer["output"], input_tokens=tokens_in(new))
+
+    seen = endpoint(respond)
+    done = reading(1000)
+    assert (done.model_turns, len(seen)) == (6, 7)
+    (probe,) = [request.json for request in seen if "max_output_tokens" in request.json]
+    assert done.exchanges[2].usage.input_tokens > tokens_in(probe["input"])
