@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from cachetools import LRUCache, cached
 
-from ...common import PROGRAMS
-from ...common import Item as Item
+from ...common import PROGRAMS, Item
 from .. import limits
 from ..locks import LOCK
 

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Protocol
 
-from .conversation import Conversation, Item
+from ...common import Item
+from .conversation import Conversation
 from .plans import Program, Say, Search
 
 

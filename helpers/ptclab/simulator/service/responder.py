@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from ...common import Item
 from ..errors import ServiceError, unsupported
-from ..models.conversation import Conversation, Item, caller_id
+from ..models.conversation import Conversation, caller_id
 from ..models.model import Action, FunctionCall, Model, Reasoning, Reply, explain
 from ..models.plans import Program, Say, Search
 from ..models.real.request import fields_to_send_back
