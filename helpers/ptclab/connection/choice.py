@@ -1,5 +1,0 @@
-"""Moved to `settings`."""
-
-from .settings import choose
-
-__all__ = ["choose"]
