@@ -164,6 +164,20 @@ def test_writes_in_another_order_start_nothing_until_the_earlier_one_is_accounte
     assert all(f'"amount": {amount}' in a_third_resume for amount in paid)
 
 
+def test_a_write_that_an_earlier_resume_skipped_waits_for_the_one_that_it_started(tmp_path):
+    paid, path = [], tmp_path / "run.json"
+    tools = paying(paid.append)
+    save(
+        stopped_by(scripted([call("pay", f"c{n}", None, amount=n) for n in (1, 2)])[0], tools), path
+    )
+    resumed(path, tools)(results={"c1": 0})
+    go_on = resumed(path, tools)
+    with pytest.raises(RunError, match="max_calls"):
+        go_on(max_calls=0)
+    assert held_back(go_on, max_calls=9).call.call_id == "c1"
+    assert (go_on(results={"c2": 2}).answer, paid) == ("Paid.", [2, 1])
+
+
 def test_a_write_by_another_tool_is_held_back_too(saved_early):
     resumed(saved_early, paying(str), 1)()
     mails = []

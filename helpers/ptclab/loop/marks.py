@@ -94,7 +94,7 @@ def _how_to_answer(call: Call) -> str:
 
 
 def _unknown_writes(run: Run) -> dict[str, str]:
-    """Describe, by its mark's name, each write that this run neither started nor was told of."""
+    """Describe, by its mark's name, each write that was started and has no result in this run."""
     if not run.saved_in:
         return {}
     names = _mark_names(run)
@@ -103,7 +103,7 @@ def _unknown_writes(run: Run) -> dict[str, str]:
         with suppress(OSError):
             marks |= {mark.name: _read(mark) for mark in (folder / _digest(run.run_id)).iterdir()}
     for call in run.calls:
-        if call.status != "not run" and call.decision != "unknown outcome":
+        if call.status == "done":
             marks.pop(names[call.call_id], None)
     return dict(sorted(marks.items(), key=lambda mark: mark[1]))
 

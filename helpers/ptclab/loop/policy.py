@@ -8,7 +8,7 @@ from inspect import Parameter, iscoroutinefunction, signature
 from typing import Any, TypeVar
 
 import openai
-from openai import AsyncOpenAI
+from openai import NOT_GIVEN, AsyncOpenAI
 
 from ..common import Item
 
@@ -77,7 +77,8 @@ POLICY_KEYWORDS = [field.name for field in fields(Policy)]
 
 
 def policy_settings(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in keywords.items() if name in POLICY_KEYWORDS}
+    given = {name: value for name, value in keywords.items() if value is not NOT_GIVEN}
+    return {name: value for name, value in given.items() if name in POLICY_KEYWORDS}
 
 
 def lists_policy_keywords(*, with_defaults: bool = True) -> Callable[[Function], Function]:
@@ -86,12 +87,11 @@ def lists_policy_keywords(*, with_defaults: bool = True) -> Callable[[Function],
     def decorate(function: Function) -> Function:
         own = signature(function)
         *named, the_rest = own.parameters.values()
+        defaults = {each.name: each.default for each in fields(Policy)}
         added = [
-            Parameter(
-                each.name, Parameter.KEYWORD_ONLY, default=each.default if with_defaults else ...
-            )
-            for each in fields(Policy)
-            if each.name not in own.parameters
+            Parameter(name, Parameter.KEYWORD_ONLY, default=value if with_defaults else NOT_GIVEN)
+            for name, value in defaults.items()
+            if name not in own.parameters
         ]
         vars(function)["__signature__"] = own.replace(parameters=[*named, *added, the_rest])
         return function

@@ -169,14 +169,14 @@ def resume(
     if not isinstance(stopped, Run):
         raise TypeError("resume continues a Run: pass error.run, or what load(path) returns.")
     named = by_name(tools)
-    options = checked_options(keywords, also=["results"])
+    settings, options = policy_settings(keywords), checked_options(keywords, also=["results"])
     # Two threads that resumed one run would each run its calls.
     if not stopped.in_progress.resuming.acquire(blocking=False):
         raise RuntimeError("This run is already being resumed.")
     try:
-        stopped.policy = replace(stopped.policy, **policy_settings(keywords))
+        stopped.policy = replace(stopped.policy, **settings)
         stopped.options |= options
-        stopped.missing_guards = [name for name in stopped.missing_guards if name not in keywords]
+        stopped.missing_guards = [name for name in stopped.missing_guards if name not in settings]
         require_saved_guards(stopped)
         supply_results(stopped, results or {}, named)
         with noting_why_it_stops(stopped):

@@ -260,9 +260,10 @@ def _draw_box(axes: Axes, lane: str, box: Box, top: float) -> None:
     if box.bars:
         # A bar for each call: side by side within a wave, and a step lower for each later wave.
         first, waves = min(box.bars), max(box.bars) - min(box.bars) + 1
-        step, tall = min(0.2, (BOX - 0.2) / len(box.bars)), 0.24 / waves
+        step, tall = min(0.2, (BOX - 0.2) / len(box.bars)), max(0.24 / waves, 0.06)
+        drop = (0.24 - tall) / max(waves - 1, 1)
         lefts = [left + 0.1 + step * number for number in range(len(box.bars))]
-        tops = [top + _box_height(box) - 0.34 + tall * (wave - first) for wave in box.bars]
+        tops = [top + _box_height(box) - 0.34 + drop * (wave - first) for wave in box.bars]
         axes.bar(lefts, tall, step * 0.7, tops, align="edge", color=edge, snap=False)
 
 
