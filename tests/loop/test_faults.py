@@ -14,7 +14,6 @@ from support import QUESTION, STOCK_TOOLS, call, recorded, says, scripted
 
 from ptclab import RunError, RunInterrupted, connect, resume, run, tool
 from ptclab.course import fenced
-from ptclab.loop.jobs import unfinished_job
 from ptclab.simulator import Fault
 
 THREE = fenced("text(await Promise.all([1, 2, 3].map(n => tools.work({n}))))")
@@ -147,7 +146,7 @@ def test_a_hung_tool_times_out_and_its_late_result_is_used(client, writes):
     tools, ran = counting(lambda n, _: n != 2 or release.wait(30), writes=writes)
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", THREE, tools, tool_timeout=0.5, approve=lambda _: True)
-    late = unfinished_job(raised.value.run, raised.value.call)
+    late = raised.value.run.in_progress.jobs[raised.value.call.call_id]
     release.set()
     late.ended.result(30)
     assert resume(client, raised.value.run, tools, tool_timeout=30).answer == "[1,2,3]"
@@ -305,7 +304,7 @@ def test_a_read_that_still_hangs_is_tried_again_and_its_late_result_is_ignored()
     client, _ = scripted([call("look")], [says("Done.")])
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", "Hi", [look], tool_timeout=0.05)
-    hung = unfinished_job(raised.value.run, raised.value.call)
+    hung = raised.value.run.in_progress.jobs[raised.value.call.call_id]
     done = resume(client, raised.value.run, [look], tool_timeout=30)
     release.set()
     hung.ended.result(30)
@@ -327,7 +326,7 @@ def test_a_late_result_that_comes_while_its_retry_is_being_authorised_is_used():
     client, _ = scripted([call("work", n=1)], [says("Done.")])
     with pytest.raises(RunError, match="tool_timeout") as raised:
         run(client, "m", "Hi", tools, tool_timeout=0.05)
-    hung = unfinished_job(raised.value.run, raised.value.call)
+    hung = raised.value.run.in_progress.jobs[raised.value.call.call_id]
 
     def slow_authorize(*_):
         release.set()

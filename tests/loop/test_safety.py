@@ -15,7 +15,6 @@ from support import call, says, scripted
 
 from ptclab import AppUser, RunError, load, replay, resume, run, save, tool
 from ptclab.course import run_program
-from ptclab.loop.jobs import unfinished_job
 
 
 @dataclass
@@ -223,7 +222,7 @@ def test_a_write_behind_a_hung_one_never_starts_and_a_late_result_is_saved(tmp_p
         with pytest.raises(RunError, match=words) as raised:
             run(asks_to_pay(amount), "m", "Pay", [pay], approve=lambda _: True, tool_timeout=0.1)
         stopped.append(raised.value.run)
-    late = unfinished_job(stopped[0], stopped[0].calls[0])
+    late = stopped[0].in_progress.jobs["c0"]
     release.set()
     late.ended.result(30)
     save(stopped[0], tmp_path / "run.json")

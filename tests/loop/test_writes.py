@@ -221,7 +221,7 @@ def test_a_mark_is_private_since_it_holds_arguments(saved_early, users_marks):
 
 @pytest.fixture(params=["beside the file", "with the user"])
 def resumed_by_0_2(request, tmp_path, users_marks):
-    """Two files that ptclab 0.2 saved and resumed into pay(5), and its marks. Never regenerate."""
+    """Files that ptclab 0.2 saved and resumed into pay(5), and its marks. Never regenerate."""
     folder = Path(shutil.copytree(Path(__file__).with_name("resumed_by_0_2"), tmp_path / "runs"))
     beside = request.param == "beside the file"
     shutil.copytree(folder / "marks", folder / FOLDER if beside else users_marks / "writes")
@@ -235,11 +235,13 @@ def test_an_older_mark_protects_a_call_in_the_file(resumed_by_0_2):
     assert (go_on(results={"c1": 5}).answer, paid) == ("Paid.", [6])
 
 
-def test_an_older_mark_protects_a_later_write_in_any_order(resumed_by_0_2):
+@pytest.mark.parametrize("name", ["early.json", "skipped.json"])
+def test_an_older_mark_protects_a_later_write_in_any_order(resumed_by_0_2, name):
+    """In the resume of the second file, the first call was answered by hand."""
     paid = []
-    go_on = resumed(resumed_by_0_2 / "early.json", paying(paid.append), 6, 5)
+    go_on = resumed(resumed_by_0_2 / name, paying(paid.append), 6, 5)
     error = held_back(go_on)
-    assert "started call 1 of pay" in str(error)
+    assert "started a later call of pay" in str(error)
     held_back(go_on, results={error.call.call_id: 6})
     assert paid == []
 

@@ -7,8 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from ..common import PROGRAMS
-from ..tools.record import AnyTool
-from .jobs import Job, audit, run_together, unfinished_job
+from ..tools.tool import AnyTool
+from .jobs import Job, audit, run_together
 from .marks import mark_as_settled, require_never_started
 from .policy import ProposedCall
 from .request import advice_on_programs
@@ -144,7 +144,9 @@ def _waves(jobs: list[Job], threads: int) -> Iterator[list[Job]]:
 def _cleared(wave: list[Job]) -> Iterator[Job]:
     """Yield each job once it is permitted, or else its earlier attempt that is still running."""
     for job in wave:
-        earlier = unfinished_job(job.run, job.call)
+        earlier = job.run.in_progress.jobs.get(job.call.call_id)
+        if earlier and not earlier.is_going:  # asked first, since it may end at any moment
+            earlier = None
         if job.call.output is not None:
             continue  # a late result has just come in
         if earlier and (earlier.tool.writes or job.call.status != "timed out"):

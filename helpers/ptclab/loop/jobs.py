@@ -16,13 +16,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from ..tools.record import AnyTool
-from ..tools.signature import innermost
+from ..tools.functions import innermost
+from ..tools.tool import AnyTool
 from .marks import mark_as_started
 from .policy import Policy
 from .trace import Call, Run, RunError, refuse
@@ -32,7 +33,7 @@ audit_log = logging.getLogger("ptclab.audit")
 
 _write_locks: "WeakValueDictionary[Callable[..., Any], threading.RLock]" = WeakValueDictionary()
 _lock = threading.Lock()
-"""Guards `_write_locks`, each run's table of jobs, and the fields of a call that is running."""
+"""Guards `_write_locks`, and the fields of a call that is running."""
 
 
 @dataclass(eq=False)
@@ -43,11 +44,16 @@ class Job:
     call: Call
     tool: AnyTool
     arguments: dict[str, Any]
-    ended: Future[RunError | None] = field(default_factory=Future)
-    """Can be cancelled until the function starts. Its result is the failure, if there was one."""
-    process_id: int = field(default_factory=os.getpid)
+    ended: Future[None] = field(default_factory=Future)
+    """Can be cancelled until the function starts. It holds the failure, if there was one."""
+    thread: threading.Thread | None = None
     clock_started: float = 0.0
     logged: bool = False
+
+    @property
+    def is_going(self) -> bool:
+        """Whether its thread is still at work. In a forked child, no thread of the parent is."""
+        return self.thread is not None and self.thread.is_alive() and not self.ended.done()
 
     @property
     def starts_at_most_once(self) -> bool:
@@ -59,21 +65,28 @@ class Job:
         return self.run.policy.show_errors and is_a_direct_read and failure.cause == "tool"
 
 
-def unfinished_job(run: Run, call: Call) -> Job | None:
-    """Return the attempt at this call that was still going when its run stopped."""
-    job: Job | None = run.in_progress.jobs.get(call.call_id)
-    # A forked child has none of the threads that would end its parent's jobs.
-    return job if job and job.process_id == os.getpid() and not job.ended.done() else None
-
-
 def run_together(jobs: list[Job], policy: Policy) -> list[tuple[Job, RunError]]:
     """Run the jobs and log them. Return those that failed, in call order."""
+    waiting = deque(jobs)
+    running: list[Job] = []
+    failures: dict[Job, RunError] = {}
     try:
-        failures = _start_and_wait(jobs, policy)
+        while waiting or running:
+            while waiting and len(running) < max(policy.threads, 1):
+                running.append(waiting.popleft())
+                _start(running[-1], policy)
+            wait([job.ended for job in running], POLL_SECONDS, FIRST_COMPLETED)
+            for job in list(running):
+                try:
+                    if _has_ended(job, policy.tool_timeout):
+                        running.remove(job)
+                except RunError as failure:
+                    running.remove(job)
+                    failures[job] = failure
+                    if not job.may_show_failure(failure):
+                        waiting.clear()  # the run is about to stop
     except BaseException:
-        for job in jobs:
-            job.ended.cancel()  # those that have not started
-        _wait_for_writes(jobs, policy)
+        _wind_down(running, policy)
         raise
     finally:
         for job in jobs:
@@ -82,105 +95,77 @@ def run_together(jobs: list[Job], policy: Policy) -> list[tuple[Job, RunError]]:
     return [(job, failures[job]) for job in jobs if job in failures]
 
 
-def _start_and_wait(jobs: list[Job], policy: Policy) -> dict[Job, RunError]:
-    waiting = deque(jobs)
-    running: list[Job] = []
-    failures: dict[Job, RunError] = {}
-    while waiting or running:
-        while waiting and len(running) < max(policy.threads, 1):
-            running.append(waiting.popleft())
-            _start(running[-1], policy)
-        wait([job.ended for job in running], POLL_SECONDS, FIRST_COMPLETED)
-        for job in list(running):
-            if job.ended.done():
-                failure = job.ended.result()
-            elif (failure := _give_up_if_late(job, policy.tool_timeout)) is None:
-                continue  # it still has time
-            running.remove(job)
-            if failure:
-                failures[job] = failure
-                if not job.may_show_failure(failure):
-                    waiting.clear()  # the run is about to stop
-    return failures
-
-
 def _start(job: Job, policy: Policy) -> None:
-    already_started = job.clock_started > 0
     job.clock_started = time.monotonic()
-    if already_started:
-        return
-    with _lock:
-        job.run.in_progress.jobs[job.call.call_id] = job
+    if job.thread:
+        return  # it was started before the run stopped
+    job.run.in_progress.jobs[job.call.call_id] = job
     if policy.uses_threads:
         # Python waits for a write before it exits, but not for a read, which may hang for ever.
-        context = contextvars.copy_context()
-        threading.Thread(target=context.run, args=[_work, job], daemon=not job.tool.writes).start()
+        work = partial(contextvars.copy_context().run, _work, job)
+        job.thread = threading.Thread(target=work, daemon=not job.tool.writes)
+        job.thread.start()
     else:
         _work(job)
 
 
-def _give_up_if_late(job: Job, limit: float | None) -> RunError | None:
+def _has_ended(job: Job, limit: float | None) -> bool:
+    """Say whether the job has succeeded yet. Raise if it has failed, or its time is up."""
+    if job.ended.done():
+        job.ended.result()
+        return True
     call, waited = job.call, time.monotonic() - job.clock_started
     if limit is None or waited <= limit:
-        return None
+        return False
     if job.tool.writes and job.ended.cancel():
         message = f"{call.name} was not started: another call of it is still running."
-        return refuse(job.run, call, "timeout", message)
+        raise refuse(job.run, call, "timeout", message)
     with _lock:
         if call.status not in ("running", "timed out"):
-            return None  # it is just starting or just ending
+            return False  # it is just starting or just ending
         message = f"{call.name} gave no result within tool_timeout={limit:g} s."
         call.status, call.error, call.seconds = "timed out", message, waited
-    return RunError("timeout", message, job.run, call)
+    raise RunError("timeout", message, job.run, call)
 
 
 def _work(job: Job) -> None:
-    if not job.tool.writes:
-        _attempt(job)
-        return
     # The thread that takes the lock releases it, so no interrupt can come between the two.
-    lock = _write_lock(job.tool)
+    lock = _write_lock(job.tool) if job.tool.writes else nullcontext()
     with lock, _first_signal_held_back(job):
-        _attempt(job)
-
-
-def _attempt(job: Job) -> None:
-    if not job.ended.set_running_or_notify_cancel():
-        return
-    failure = None
-    try:
-        if job.starts_at_most_once:
-            mark_as_started(job.run, job.call)
-        _call_and_record(job)
-    except RunError as error:
-        failure = error
-    except BaseException as error:
-        failure = RunError("tool", f"Running {job.call.name} was cut short", job.run, job.call)
-        failure.__cause__ = error
-        raise
-    finally:
-        with _lock:
-            if _is_the_latest(job):
-                del job.run.in_progress.jobs[job.call.call_id]
-        job.ended.set_result(failure)
+        if job.ended.set_running_or_notify_cancel():
+            try:
+                _call_and_record(job)
+            except BaseException as error:
+                job.ended.set_exception(error)
+            else:
+                job.ended.set_result(None)
 
 
 def _call_and_record(job: Job) -> None:
     call = job.call
+    if job.starts_at_most_once:
+        mark_as_started(job.run, call)
     job.clock_started, started = time.monotonic(), time.perf_counter()
     with _lock:
         if call.output is not None:
             return  # an earlier attempt's result came in at the last moment
         call.status, call.error = "running", None
+    outcome: dict[str, Any] = {"status": "failed", "error": f"{call.name} was interrupted."}
     try:
         output = result_of(job.run, call, job.tool, job.arguments, job.run.policy.user)
+        outcome = {"status": "done", "error": None, "output": output}
     except RunError as error:
-        _record(job, started, status="failed", error=str(error), error_quote=error.quote)
+        outcome |= {"error": str(error), "error_quote": error.quote}
         raise
-    except KeyboardInterrupt:
-        _record(job, started, status="failed", error=f"{call.name} was interrupted.")
-        raise
-    _record(job, started, status="done", error=None, output=output)
+    finally:
+        outcome["seconds"] = time.perf_counter() - started
+        with _lock:
+            # A later attempt, or a result that was supplied by hand, has the last word.
+            if job.run.in_progress.jobs[call.call_id] is job and call.output is None:
+                vars(call).update(outcome)
+        if job.tool.writes:  # logged here, since a write may end after its run has stopped
+            job.logged = True
+            audit(replace(call, **outcome), job.tool)
 
 
 def result_of(run: Run, call: Call, tool: AnyTool, arguments: dict[str, Any], user: object) -> str:
@@ -197,21 +182,6 @@ def result_of(run: Run, call: Call, tool: AnyTool, arguments: dict[str, Any], us
     except Exception as error:
         message = f"{tool.name} returned a result that cannot be sent"
         raise RunError("tool", message, run, call, quote=str(error)) from error
-
-
-def _record(job: Job, started: float, **outcome: Any) -> None:
-    outcome["seconds"] = time.perf_counter() - started
-    with _lock:
-        # A later attempt, or a result that was supplied by hand, has the last word.
-        if _is_the_latest(job) and job.call.output is None:
-            vars(job.call).update(outcome)
-    if job.tool.writes:
-        job.logged = True
-        audit(replace(job.call, **outcome), job.tool)
-
-
-def _is_the_latest(job: Job) -> bool:
-    return job.run.in_progress.jobs.get(job.call.call_id) is job
 
 
 def _in_main_thread() -> bool:
@@ -233,7 +203,7 @@ def _write_lock(tool: AnyTool) -> "threading.RLock":
 @contextmanager
 def _first_signal_held_back(job: Job) -> Iterator[None]:
     """Python handles Ctrl+C in the main thread, where it would cut a write in half."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if _in_main_thread() else ()
+    numbers = (signal.SIGINT, signal.SIGTERM) if job.tool.writes and _in_main_thread() else ()
     usual = {n: handler for n in map(int, numbers) if callable(handler := signal.getsignal(n))}
     held = []
 
@@ -254,13 +224,16 @@ def _first_signal_held_back(job: Job) -> Iterator[None]:
         usual[number](number, None)
 
 
-def _wait_for_writes(jobs: list[Job], policy: Policy) -> None:
-    """Hold an interrupt back, or it would close what a write's thread is using: a database."""
+def _wind_down(jobs: list[Job], policy: Policy) -> None:
+    """After an interrupt, start nothing. Wait for a write, or its database might be closed."""
     for job in jobs:
-        if job.tool.writes and job.ended.running():
+        job.ended.cancel()
+    for job in jobs:
+        if job.tool.writes and job.is_going:
             policy.on_wait(f"Waiting for {job.call.name} to finish writing.")
-            while job.ended.running() and not _give_up_if_late(job, policy.tool_timeout):
-                wait([job.ended], POLL_SECONDS)
+            with suppress(RunError):
+                while not _has_ended(job, policy.tool_timeout):
+                    wait([job.ended], POLL_SECONDS)
 
 
 @atexit.register

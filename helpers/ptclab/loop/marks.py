@@ -2,19 +2,22 @@
 
 Before such a write starts, a small file is created to mark it. Creating a file that must not
 exist yet is atomic, so only one process succeeds, and the mark outlasts a crash. A model that is
-asked again may want its writes in another order, or in other words. So no write starts while the
-run has a mark that it knows nothing of.
+asked again may want its writes in another order, or in other words. So no write starts while a
+marked one has no result in this run.
 """
 
 import hashlib
 import json
 import os
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 
 from platformdirs import user_state_path
 
+from .policy import Policy
 from .text import clip, printable
 from .trace import Call, Run, RunError, refuse
 
@@ -22,14 +25,10 @@ FOLDER = ".ptclab-writes"
 
 
 def require_never_started(run: Run, call: Call) -> None:
-    if unknown := _unknown_writes(run):
-        raise _held_back(run, call, unknown)
+    if started := _writes_without_results(run):
+        raise _held_back(run, call, started)
     if call.status != "not run":
-        message = (
-            f"{call.name} was started once and may have written, so it is not started again. Find "
-            f"out what happened, then pass its result: {_how_to_answer(call)}."
-        )
-        raise refuse(run, call, "unknown outcome", message)
+        raise _held_back(run, call, [_in_words(call)])
 
 
 def mark_as_started(run: Run, call: Call) -> None:
@@ -37,27 +36,24 @@ def mark_as_started(run: Run, call: Call) -> None:
     if not run.saved_in:
         return
     name = _mark_names(run)[call.call_id]
-    made: list[Path] = []
-    for folder in _folders(run):
-        mark = folder / _digest(run.run_id) / name
-        try:
-            _create(mark, call)
-        except FileExistsError:
-            raise _held_back(run, call, {name: _in_words(call)}) from None
-        except OSError as error:
-            if folder == _users_folder():
-                continue  # the mark beside the file is enough for the file itself
-            _remove(made)
-            message = (
-                f"{call.name} was not started, because that cannot be recorded beside the saved "
-                "run. Move the file to a folder that you can write to, and load it from there"
-            )
-            raise refuse(run, call, "denied", message, quote=str(error)) from error
-        made.append(mark)
-    # Of two processes that start different writes at once, at least one sees the other's mark.
-    if others := {key: words for key, words in _unknown_writes(run).items() if key != name}:
-        _remove(made)
-        raise _held_back(run, call, others)
+    with ExitStack() as on_failure:
+        for folder in _folders(run):
+            try:
+                on_failure.callback(_create(folder / _digest(run.run_id) / name, call).unlink)
+            except FileExistsError:
+                raise _held_back(run, call, [_in_words(call)]) from None
+            except OSError as error:
+                if folder == _users_folder():
+                    continue  # the mark beside the file is enough for the file itself
+                message = (
+                    f"{call.name} was not started, because that cannot be recorded beside the "
+                    "saved run. Move the file to a folder that you can write to, and load it again"
+                )
+                raise refuse(run, call, "denied", message, quote=str(error)) from error
+        # Of two processes that start different writes at once, one at least sees the other's mark.
+        if started := _writes_without_results(run, besides=name):
+            raise _held_back(run, call, started)
+        on_failure.pop_all()
 
 
 def mark_as_settled(run: Run, call: Call) -> None:
@@ -69,43 +65,61 @@ def mark_as_settled(run: Run, call: Call) -> None:
 
 def note_earlier_writes(run: Run) -> None:
     """Note, on a run that was just loaded, each waiting call that was started after the save."""
-    waiting = [call for call in run.latest_calls if call.status == "not run"]
-    if waiting and (unknown := _unknown_writes(run)):
-        names = _mark_names(run)
-        for call in waiting:
-            if names[call.call_id] in unknown:
-                run.stopped = str(_held_back(run, call, unknown))
+    names = _mark_names(run)
+    run.older_marks = _older_marks(run, names)
+    marks = run.older_marks | _marks(run)
+    for call in run.latest_calls:
+        if call.status == "not run" and names[call.call_id] in marks:
+            call.status = "running"
+            run.stopped = str(_held_back(run, call, [_in_words(call)]))
 
 
-def _held_back(run: Run, call: Call, unknown: dict[str, str]) -> RunError:
-    if _mark_names(run)[call.call_id] in unknown:
-        call.status = "running"
+def _held_back(run: Run, call: Call, started: list[str]) -> RunError:
     message = (
-        f"An earlier resume of this saved run started {', '.join(unknown.values())}, which may "
-        f"have written. So {_in_words(call)} is not started. Find out what happened. If this call "
-        "is still needed, make it yourself. Either way, pass its result: "
-        f"{_how_to_answer(call)}."
+        f"This run has already started {clip(', '.join(started), 2000)}, which may have written. "
+        f"So {_in_words(call)} is held back. Find out what happened, and make that call yourself "
+        f"if it is still needed. Then: resume(..., results={{{call.call_id!r}: its_result}})."
     )
     return refuse(run, call, "unknown outcome", message)
 
 
-def _how_to_answer(call: Call) -> str:
-    return f"resume(..., results={{{call.call_id!r}: result}})"
-
-
-def _unknown_writes(run: Run) -> dict[str, str]:
-    """Describe, by its mark's name, each write that was started and has no result in this run."""
+def _writes_without_results(run: Run, besides: str = "") -> list[str]:
+    """Describe each write that has a mark, and no result in this run."""
     if not run.saved_in:
-        return {}
+        return []
     names = _mark_names(run)
-    marks = _marks_by_position(run, names)
-    for folder in _folders(run):
+    known = {besides, *(names[call.call_id] for call in run.calls if call.status == "done")}
+    newer = [_read(folder / name) for name, folder in _marks(run).items() if name not in known]
+    return sorted(newer + [words for name, words in run.older_marks.items() if name not in known])
+
+
+def _marks(run: Run) -> dict[str, Path]:
+    return _listing(folder / _digest(run.run_id) for folder in _folders(run))
+
+
+def _listing(folders: Iterable[Path]) -> dict[str, Path]:
+    """Return each name in these folders, with a folder that holds it."""
+    names: dict[str, Path] = {}
+    for folder in folders:
         with suppress(OSError):
-            marks |= {mark.name: _read(mark) for mark in (folder / _digest(run.run_id)).iterdir()}
-    for call in run.calls:
-        if call.status == "done":
-            marks.pop(names[call.call_id], None)
-    return dict(sorted(marks.items(), key=lambda mark: mark[1]))
+            names |= dict.fromkeys(os.listdir(folder), folder)  # noqa: PTH208
+    return names
+
+
+def _older_marks(run: Run, names: dict[str, str]) -> dict[str, str]:
+    """Describe the marks of ptclab 0.2: empty files, named after a call's place among its tool's.
+
+    A place tells which write it was only if that call is in the saved file.
+    """
+    marks, present = {}, _listing(_folders(run))
+    well_formed = [call for call in run.calls if call.decision not in ("arguments", "caller")]
+    for tool in (function["name"] for function in run.functions):
+        calls = [(names[c.call_id], _in_words(c)) for c in well_formed if c.name == tool]
+        later = [(tool, f"a later call of {tool}")] * Policy.max_calls
+        for place, (name, words) in enumerate(calls + later):
+            if present and _digest(run.run_id, tool, place) in present:
+                marks[name] = words
+    return marks
 
 
 def _mark_names(run: Run) -> dict[str, str]:
@@ -114,39 +128,19 @@ def _mark_names(run: Run) -> dict[str, str]:
     Its `call_id` would not do: a write that the model asks for after the point at which the run
     was saved gets a new one each time that the file is resumed.
     """
-    names, seen = {}, Counter[tuple[str, str]]()
+    names, seen = {}, Counter[str]()
     for call in run.calls:
-        arguments = call.arguments
-        with suppress(ValueError, RecursionError):
-            arguments = json.dumps(json.loads(arguments), sort_keys=True)
-        names[call.call_id] = _digest(call.name, arguments, seen[call.name, arguments])
-        seen[call.name, arguments] += not _was_malformed(call)
+        identity = _identity(call.name, call.arguments)
+        seen[identity] += 1
+        names[call.call_id] = f"{identity}-{seen[identity]}"
     return names
 
 
-def _marks_by_position(run: Run, names: dict[str, str]) -> dict[str, str]:
-    """Read the marks of ptclab 0.2: empty files, named after a call's place among its tool's.
-
-    A place tells which write it was only if the call is in the saved file.
-    """
-    marks, folders = {}, _folders(run)
-    in_file = {call.call_id for call in run.calls[: run.calls_in_file]}
-    for tool in (function["name"] for function in run.functions):
-        calls = [call for call in run.calls if call.name == tool and not _was_malformed(call)]
-        for place, call in enumerate([*calls, None]):
-            name = _digest(run.run_id, tool, place)
-            # Unlike Path.exists, this does not raise where a folder may not be read.
-            if not any(os.path.exists(folder / name) for folder in folders):  # noqa: PTH110
-                continue
-            if call and call.call_id in in_file:
-                marks[names[call.call_id]] = _in_words(call)
-            else:
-                marks[name] = f"call {place + 1} of {tool}"
-    return marks
-
-
-def _was_malformed(call: Call) -> bool:
-    return call.decision in ("arguments", "caller")
+@lru_cache(maxsize=4096)  # every write asks this about every call
+def _identity(tool: str, arguments: str) -> str:
+    with suppress(ValueError, RecursionError):
+        arguments = json.dumps(json.loads(arguments), sort_keys=True)
+    return _digest(tool, arguments)
 
 
 def _folders(run: Run) -> list[Path]:
@@ -167,22 +161,16 @@ def _in_words(call: Call) -> str:
     return f"{call.name}({printable(clip(call.arguments, 200))})"
 
 
-def _create(mark: Path, call: Call) -> None:
-    with suppress(FileExistsError):  # a file is in the way, which `touch` reports
-        mark.parent.mkdir(parents=True, exist_ok=True)
-    mark.touch(mode=0o600, exist_ok=False)
-    with mark.open("wb", buffering=0) as file:
+def _create(mark: Path, call: Call) -> Path:
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    with open(mark, "xb", buffering=0, opener=partial(os.open, mode=0o600)) as file:
         file.write(_in_words(call).encode())
         os.fsync(file.fileno())
+    return mark
 
 
 def _read(mark: Path) -> str:
-    with suppress(OSError):  # another account's mark is private
-        if words := mark.read_text(encoding="utf-8", errors="replace"):
-            return words
-    return "a write"
-
-
-def _remove(marks: list[Path]) -> None:
-    for mark in marks:
-        mark.unlink()
+    try:
+        return mark.read_text(encoding="utf-8", errors="replace") or "a write"
+    except OSError:
+        return "a write of another account's"

@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..common import Item, write_privately
-from ..tools.record import AnyTool, Mode
+from ..tools.tool import AnyTool, Mode
 from ..tools.toolset import by_name
 from ..tools.values import differences
 from .calls import checked_arguments
@@ -38,22 +38,6 @@ class _Limits:
     show_errors: bool
     chosen: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, policy: Policy) -> Self:
-        limits = {each.name: getattr(policy, each.name) for each in fields(cls)[:-1]}
-        chosen = [name for name, value in NOT_CHOSEN.items() if limits[name] == value]
-        for name, value in NOT_CHOSEN.items():
-            if limits[name] == getattr(Policy, name):
-                limits[name] = value
-        return cls(**limits, chosen=chosen)
-
-    def policy(self) -> Policy:
-        limits = {name: value for name, value in vars(self).items() if name != "chosen"}
-        for name, value in NOT_CHOSEN.items():
-            if limits[name] == value and name not in self.chosen:
-                del limits[name]
-        return Policy(**limits)
-
 
 @dataclass
 class _Saved:
@@ -73,6 +57,7 @@ class _Saved:
     """Which of these the run had. A function cannot be saved."""
 
 
+_LIMITS = [each.name for each in fields(_Limits) if each.name != "chosen"]
 _RUN_FIELDS = [each.name for each in fields(_Saved) if each.name not in ("limits", "guards")]
 
 
@@ -90,9 +75,12 @@ def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> 
 
 
 def _as_data(run: Run) -> dict[str, Any]:
+    limits = {name: getattr(run.policy, name) for name in _LIMITS}
+    chosen = [name for name, value in NOT_CHOSEN.items() if limits[name] == value]
+    limits |= {name: NOT_CHOSEN[name] for name in NOT_CHOSEN if limits[name] == vars(Policy)[name]}
     saved = _Saved(
         **{name: getattr(run, name) for name in _RUN_FIELDS},
-        limits=_Limits.of(run.policy),
+        limits=_Limits(**limits, chosen=chosen),
         guards=[
             name
             for name in ("authorize", "stop_if")
@@ -100,7 +88,7 @@ def _as_data(run: Run) -> dict[str, Any]:
         ],
     )
     data: dict[str, Any] = TypeAdapter(_Saved).dump_python(saved)
-    if not saved.limits.chosen:
+    if not chosen:
         del data["limits"]["chosen"]
     data["stopped"] = _unquoted(run.stopped, run.stopped_quote)
     for exchange in data["exchanges"]:
@@ -119,14 +107,17 @@ def load(path: str | os.PathLike[str]) -> Run:
     """Read a saved run, to view, replay or resume."""
     source = Path(path).expanduser()
     saved = _read(source)
+    limits = {name: getattr(saved.limits, name) for name in _LIMITS}
+    for name, value in NOT_CHOSEN.items():
+        if limits[name] == value and name not in saved.limits.chosen:
+            del limits[name]
     run = Run(
         **{name: getattr(saved, name) for name in _RUN_FIELDS},
-        policy=saved.limits.policy(),
+        policy=Policy(**limits),
         missing_guards=list(saved.guards),
         saved_in={source.resolve().parent},
     )
     run.unsent = new_items(run)
-    run.calls_in_file = len(run.calls)
     note_earlier_writes(run)
     return run
 

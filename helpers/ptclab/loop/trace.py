@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from uuid import uuid4
 
 from ..common import Item
-from ..tools.record import Mode
-from ..tools.signature import Origin
+from ..tools.tool import Mode
+from ..tools.values import Origin
 from .policy import Policy
 from .text import ESTIMATED, LOCAL_RUNTIME, NOTHING_PRINTED, Event, counted, events_table
 
@@ -96,7 +96,7 @@ class InProgress:
     def __init__(self) -> None:
         self.resuming = threading.Lock()
         self.jobs: dict[str, Any] = {}
-        """By `call_id`, the latest attempt at each call, until it ends."""
+        """By `call_id`, the latest attempt at each call."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return InProgress, ()
@@ -127,8 +127,8 @@ class Run:
     """The folders that this run was saved to or loaded from."""
     missing_guards: list[str] = field(default_factory=list, compare=False)
     """Which of `authorize` and `stop_if` a loaded run had, and must be given again."""
-    calls_in_file: int = field(default=0, compare=False)
-    """How many calls a loaded run had when it was loaded."""
+    older_marks: dict[str, str] = field(default_factory=dict, compare=False)
+    """The writes that ptclab 0.2 had marked as started when this run was loaded."""
     in_progress: InProgress = field(default_factory=InProgress, compare=False, init=False)
 
     @property

@@ -1,2 +1,0 @@
-from .saved import Divergence as Divergence
-from .saved import replay as replay

@@ -1,1 +1,0 @@
-from .run import last_interrupted as last_interrupted
