@@ -5,13 +5,27 @@ import math
 import re
 import time
 from dataclasses import replace
+from datetime import date
 
 import httpx2
 import pandas as pd
 import pytest
 from support import QUESTION, STOCK_TOOLS, call, recorded_responses, says, scripted
 
-from ptclab import Prices, Task, Timing, compare, connect, equals, mentions, recommend, run, tool
+from ptclab import (
+    AppUser,
+    Prices,
+    Task,
+    Timing,
+    compare,
+    connect,
+    equals,
+    mentions,
+    namespace,
+    recommend,
+    run,
+    tool,
+)
 from ptclab.comparison.verdict import verdicts
 from ptclab.course import SHOP, get_inventory
 from ptclab.course.tasks import TASKS
@@ -419,6 +433,27 @@ def test_measured_seconds_include_a_kept_calls_time_and_an_estimate_never_waits(
     monkeypatch.setattr(time, "sleep", waits.append)
     compare(*planned("text(await tools.slow())"), Task("t", "Go.", [slow]), repeats=2)
     assert waits == [0.05]
+
+
+def test_a_call_that_timed_out_times_out_in_every_mode():
+    @tool
+    def slow() -> None:
+        time.sleep(0.2)
+
+    task = Task("t", "Go.", [slow])
+    results = compare(*planned("text(await tools.slow())"), task, tool_timeout=0.01, repeats=2)
+    assert results.error.str.startswith("timeout").all()
+
+
+def test_kept_calls_serve_async_tools_the_apps_user_and_namespaces():
+    @tool
+    async def whose(day: date, user: AppUser[str]) -> dict:
+        return {"owner": user, "days": iter([day])}
+
+    check = equals({"owner": "ann", "days": ["2026-08-01"]})
+    task = Task("t", "Go.", namespace("diary", "A diary.", [whose]), check)
+    plan = 'text(await tools.whose({ day: "2026-08-01" }))'
+    assert compare(*planned(plan), task, user="ann").correct.all()
 
 
 def test_a_task_needs_no_check_and_an_estimate_earns_no_score(client):

@@ -103,7 +103,7 @@ def compare(
             for_run = _keywords(task.options(max_calls), keywords, mode)
             tools = kept[task.name].tools_for_a_run()
             attempt = _attempt(client, model, task.question, tools, for_run, cap)
-            kept[task.name].waits = not attempt.run.simulated
+            kept[task.name].waits = not attempt.run.simulated or policy.tool_timeout is not None
             bills_writes |= attempt.run.usage.cache_write_tokens > 0
             rows.append(
                 {"task": task.name, "mode": mode, "repeat": repeat}

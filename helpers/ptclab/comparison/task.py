@@ -83,10 +83,9 @@ class CallsMadeOnce:
     def __init__(self, task: Task, user: object) -> None:
         self.task, self.user = task, user
         self.waits = True
-        """Turned off for the scripted model, whose seconds are calculated."""
+        """Turned off for the scripted model, whose seconds are calculated, unless calls can time out."""
         self._lock = threading.Lock()
-        self._outcomes: dict[tuple[str, int], Future[KeptResult]] = {}
-        self._seconds: dict[tuple[str, int], float] = {}
+        self._outcomes: dict[tuple[str, int], Future[tuple[KeptResult | BaseException, float]]] = {}
 
     def tools_for_a_run(self) -> list[AnyTool]:
         made: Counter[str] = Counter()
@@ -113,16 +112,20 @@ class CallsMadeOnce:
             key = call, made[call]
             is_first = key not in self._outcomes
             outcome = self._outcomes.setdefault(key, Future())
+        started = time.perf_counter()
+        result: KeptResult | BaseException
         if is_first:
-            started = time.perf_counter()
             try:
-                outcome.set_result(KeptResult.of(tool, tool.invoke(arguments, self.user)))
+                result = KeptResult.of(tool, tool.invoke(arguments, self.user))
             except BaseException as error:
-                outcome.set_exception(error)
-            self._seconds[key] = time.perf_counter() - started
-        elif self.waits:
-            time.sleep(self._seconds.get(key, 0))  # nothing, if the first is still running
-        return outcome.result()
+                result = error
+            outcome.set_result((result, time.perf_counter() - started))
+        result, seconds = outcome.result()  # the first may still be running, after a time-out
+        if self.waits and not is_first:
+            time.sleep(max(seconds - (time.perf_counter() - started), 0))
+        if isinstance(result, BaseException):
+            raise result
+        return result
 
 
 def _spelt_out(arguments: dict[str, Any]) -> str:
