@@ -110,8 +110,8 @@ def lines(text):
 
 def test_a_workload_gets_one_answer_in_dollars_and_seconds():
     text = recommend(WORKLOAD, runs_per_day={"wide": 100, "small": 300, "broken": 100})
-    assert lines(text)[:8] == [
-        'Use programs for "wide"; use parallel calls for the other tasks. '
+    assert lines(text)[:1] + lines(text[text.index("Cost a") :])[:7] == [
+        'Use programs for "wide"; keep direct calls for the other tasks. '
         "That saves about $90.00 of today's $270 a month.",
         "Cost a month:",
         "Parallel calls: $270",
@@ -145,7 +145,8 @@ def test_an_estimated_workload_keeps_its_range_and_prices_a_measurement():
 def test_the_saving_is_against_what_the_agent_does_today(today, outcome):
     rows = frame(row("plain", 0.03), row("parallel", 0.01), row("programmatic", 0.02))
     text = recommend(rows, 1000, today=today)
-    assert text.startswith(f'Use parallel calls for "t". {outcome}')
+    assert text.startswith(f"{'Keep direct' if today == 'parallel' else 'Use parallel'} calls")
+    assert outcome in text.splitlines()[0]
     assert ("allow parallel_tool_calls" in text) == (today != "parallel")
     with pytest.raises(ValueError, match="today must be"):
         recommend(rows, today="programmatic")
@@ -173,13 +174,14 @@ def test_the_break_even_length_is_where_the_program_costs_what_its_rival_does():
         ([(10, 9, 2, 8)], "Use programs: short or long, they save $60.00 to $240 of today's $300"),
         (
             [(10, 10, 2, 4), (10, 10, 11, 30)],
-            "Use programs for the 50% of conversations that gain, and parallel calls for the rest. "
-            "That saves $90.00 to $120 of today's $300 a month.",
+            "Use programs for the 50% of conversations that gain, mostly through get_a, and "
+            "parallel calls for the rest. That saves $90.00 to $120 of today's $300 a month.",
         ),
         (
             [(10, 8, 4, 20)],
             "Let the agent read in parallel, which saves up to $60.00 of today's $300 a month. "
-            "Measure before you switch to programs: short ones would save up to $120 more",
+            "Measure before you switch to programs: short ones would save at most $120 more, "
+            "and long ones used everywhere would cost $360 more.",
         ),
         ([(10, 10, 9.5, 20)], "Keep calling tools as you do, at $300 a month. Do not switch"),
     ],
@@ -197,9 +199,9 @@ def test_advice_on_a_log_names_conversations_tools_and_gaps():
     )
     text = recommend(rows)
     assert "of today's $30.00 for these conversations" in text
-    assert "most worth measuring: 3 and 2. Their programs break even at 1 to 250 tokens" in text
+    assert "gain most: records 3 and 2. Their programs break even at 1 to 250 tokens" in text
     assert "hold the gain are get_b (81%) and get_a (19%)" in text
-    assert "Taken for reads: get_a and get_b." in text
+    assert "which change nothing: get_a and get_b." in text
     assert "lacked reasoning tokens and tool definitions (in 1)" in text
     assert recommend(pd.read_csv(io.StringIO(rows.to_csv()))) == text
     assert "has no tool calls" in recommend(rows.assign(tool_calls=0))

@@ -68,6 +68,12 @@ def test_a_program_prints_only_what_the_model_went_on_to_use():
     assert printed("Nothing.") < printed("It is a7.") < printed("They are a7, b9 and b11.") < 30
 
 
+@pytest.mark.parametrize(("words", "programs"), [(100, 0), (3000, 1)])
+def test_a_lone_read_gets_a_program_only_if_its_result_is_large(words, programs):
+    turns = [calls("get", "word " * words), Turn(text="Done.")]
+    assert len(Transcript("", [], turns).with_programs().programs) == programs
+
+
 def test_programs_of_the_break_even_length_cost_what_parallel_calls_do():
     reads = [calls("get", {"text": "word " * 300}, n=n) for n in range(10)]
     transcript = Transcript("rule " * 2000, [], [*reads, Turn(text="Done.")])

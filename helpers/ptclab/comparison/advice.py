@@ -104,8 +104,8 @@ def recommend(
     sections = {f"Cost {advice.period}": costs} | advice.sections
     paragraphs = [
         advice.recommendation,
-        *(_paragraph(f"{heading}:", lines) for heading, lines in sections.items() if lines),
         "\n".join(by_task),
+        *(_paragraph(f"{heading}:", lines) for heading, lines in sections.items() if lines),
         "\n".join(basis(frame)),
     ]
     return "\n\n".join(filter(None, paragraphs))
@@ -140,9 +140,14 @@ def _require_runs(runs: object, name: str = "runs_per_day") -> float:
     return float(runs)
 
 
+def _less(amount: float, other: float) -> float:
+    """Subtract as a reader would, from the whole dollars that large amounts are shown in."""
+    return round(amount) - round(other) if abs(amount - other) >= 100 else amount - other
+
+
 def _cache_assumption(warm: bool) -> str:
     if warm:
-        return f"At {WARM_FROM} runs a day or more, instructions and tool definitions stay cached."
+        return f"From {WARM_FROM} runs a day, instructions and tool definitions stay in the cache."
     return f"Below {WARM_FROM} runs a day, each run is taken to start with an empty prompt cache."
 
 
@@ -158,7 +163,7 @@ def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today
     judged = verdicts(rows.assign(**costs))
     in_use = [each for each in judged if daily.get(each.task) or not daily]
 
-    advice = Advice(f"{_what_to_use(in_use)}.", verdicts=judged)
+    advice = Advice(f"{_what_to_use(in_use, today)}.", verdicts=judged)
     gaining = [each for each in in_use if each.choice == "program"]
     if daily:
         share = sum(daily[each.task] for each in gaining) / sum(daily.values())
@@ -177,7 +182,7 @@ def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today
 
     if gaining:
         advice.changes.append(f"{_TO_USE_PROGRAMS} Offer programs only to the requests that gain.")
-    if any(each.rival and _baseline(each, today) not in (None, each.rival) for each in in_use):
+    if today != "parallel" and any(_saves(each, today) for each in in_use):
         advice.changes.append(_TO_USE_PARALLEL_CALLS)
     if not (estimates := rows[rows["figures"] == "estimated"]).empty:
         live = LIVE_REPEATS * estimates.groupby(["task", "mode"])["cost_high"].max().sum()
@@ -202,17 +207,18 @@ def _daily_runs(tasks: list[str], runs_per_day: RunsPerDay) -> dict[str, float]:
     return daily
 
 
-def _what_to_use(judged: list[Verdict]) -> str:
+def _what_to_use(judged: list[Verdict], today: Today | None) -> str:
     """Put all the verdicts into one sentence."""
     groups: dict[str, list[Verdict]] = {}
     order = ["program", "measure", "none", "direct"]
-    for each in sorted(judged, key=lambda each: (order.index(each.choice), each.sure)):
+    for each in sorted(judged, key=lambda each: order.index(each.choice)):
         use = "use" if each.sure else "probably use"
+        direct = f"{use} {each.rival.mode}" if each.rival and _saves(each, today) else "keep direct"
         wording = {
             "program": f"{use} programs for",
             "measure": "take more repeats of",
             "none": "there is no verdict on",
-            "direct": f"{use} {each.rival and each.rival.mode} calls for",
+            "direct": f"{direct} calls for",
         }
         groups.setdefault(wording[each.choice], []).append(each)
     parts = [f"{wording} {_names(group)}" for wording, group in groups.items()]
@@ -228,6 +234,12 @@ def _baseline(verdict: Verdict, today: Today | None) -> Summary | None:
     order = ("parallel", "plain") if today == "parallel" else ("plain", "parallel")
     usable = (verdict.modes.get(mode) for mode in order)
     return next((each for each in usable if each and not each.problem and each.has_usage), None)
+
+
+def _saves(verdict: Verdict, today: Today | None) -> bool:
+    """Whether the best direct mode is cheaper than the one in use."""
+    rival, now = verdict.rival, _baseline(verdict, today)
+    return bool(rival and now and rival.span("cost").value < now.span("cost").value)
 
 
 def _add_the_sums(
@@ -257,13 +269,15 @@ def _add_the_sums(
     advice.options = [Option(*name, monthly(modes)) for name, modes in options.items()]
 
     before, in_parallel, after = (monthly(modes).value for modes in (now, direct, chosen))
-    outcome = f"That saves about {dollars(before - after)} of today's {dollars(before)} a month"
+    outcome = (
+        f"That saves about {dollars(_less(before, after))} of today's {dollars(before)} a month"
+    )
     if after == before:
         outcome = f"That leaves the cost at {dollars(before)} a month"
     elif today is None and in_parallel != before:
-        otherwise = dollars(in_parallel - after) if in_parallel > after else "nothing"
+        otherwise = dollars(_less(in_parallel, after)) if in_parallel > after else "nothing"
         outcome = (
-            f"That saves about {dollars(before - after)} of {dollars(before)} a month if your "
+            f"That saves about {dollars(_less(before, after))} of {dollars(before)} a month if your "
             f"agent makes one call a turn today, and {otherwise} if it makes several"
         )
     if unsummed := [each for each in in_use if not each.rival]:
@@ -341,7 +355,7 @@ def _weigh_logs(
         return Span(least, least, most)
 
     def saving(cost: Span) -> str:
-        saved = between(today - cost.high, today - cost.low, dollars)
+        saved = between(_less(today, cost.high), _less(today, cost.low), dollars)
         return f"{saved} of today's {dollars(today)} {period}"
 
     everywhere, in_parallel = programs_for(True), Span(direct, direct, direct)
@@ -356,27 +370,27 @@ def _weigh_logs(
         label = f"Programs for {percent(chosen.mean())} of conversations"
         advice.options.append(Option(label, "programmatic", programs_for(chosen)))
 
+    worth_trying = possible_saving >= MARGIN * direct
     if high <= (1 - MARGIN) * direct:
         advice.recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
     elif sure_saving >= MARGIN * direct:
+        main_tool = listed(list(saving_by_tool(rows[gains]))[:1])
         advice.recommendation = (
-            f"Use programs for the {percent(gains.mean())} of conversations that gain, and "
-            f"parallel calls for the rest. That saves {saving(programs_for(gains))}."
+            f"Use programs for the {percent(gains.mean())} of conversations that gain, mostly "
+            f"through {main_tool}, and parallel calls for the rest. "
+            f"That saves {saving(programs_for(gains))}."
         )
     else:
         first = f"Keep calling tools as you do, at {dollars(today)} {period}."
         if parallel_saves:
             first = f"Let the agent read in parallel, which saves up to {saving(in_parallel)}."
-        second = (
-            f"Do not switch to programs: even short ones, used only where they gain, would save "
-            f"under {percent(MARGIN)} more."
+        dearer = _less(high, direct)
+        second = "Measure before you switch" if worth_trying else "Do not switch"
+        at_best = f"at most {dollars(possible_saving)} more" if possible_saving else "nothing"
+        advice.recommendation = (
+            f"{first} {second} to programs: short ones would save {at_best}, and long ones used "
+            f"everywhere would cost {change(dearer, dearer, dollars)}."
         )
-        if possible_saving >= MARGIN * direct:
-            second = (
-                f"Measure before you switch to programs: short ones would save up to "
-                f"{dollars(possible_saving)} more, but long ones would not pay."
-            )
-        advice.recommendation = f"{first} {second}"
 
     fewer_turns = rows["model_turns_parallel"] < rows["model_turns"]
     advice.gains = [
@@ -395,7 +409,7 @@ def _weigh_logs(
 
     if parallel_saves:
         advice.changes.append(_TO_USE_PARALLEL_CALLS)
-    if possible_saving >= MARGIN * direct:
+    if worth_trying:
         advice.changes.append(_TO_USE_PROGRAMS)
     if may_gain.any():
         best = rows.loc[(parallel - short)[may_gain].nlargest(WORTH_MEASURING).index]
@@ -403,7 +417,8 @@ def _weigh_logs(
         live = LIVE_REPEATS * (direct_and_program + 3 * best["cold_start_cost_programs"]).sum()
         names, lengths = list(map(str, best["conversation"])), best["break_even_tokens"]
         advice.measuring = [
-            f"Conversations most worth measuring: {listed(names)}. Their programs break even at "
+            f"To check this, measure the conversations that gain most: records {listed(names)}. "
+            "Their programs break even at "
             f"{between(lengths.min(), lengths.max(), '{:,.0f}'.format)} tokens.",
             f"{LIVE_REPEATS} live repeats of them in each mode would cost up to {dollars(live)}.",
         ]
@@ -425,7 +440,7 @@ def _what_the_log_held(rows: pd.DataFrame) -> list[str]:
     lines = []
     if reads := sorted({name for tally in rows["reads"].unique() for name in json.loads(tally)}):
         lines += [
-            f"Taken for reads: {listed(reads, 20)}. If one changes anything, add it to writes=.",
+            f"Taken for reads, which change nothing: {listed(reads, 20)}.",
             "Parallel calls are a best case: a log does not show that a call waited on a decision.",
         ]
     lacked = Counter(
@@ -433,5 +448,5 @@ def _what_the_log_held(rows: pd.DataFrame) -> list[str]:
     )
     if lacked:
         each = [what if n == len(rows) else f"{what} (in {n:,})" for what, n in lacked.items()]
-        lines.append(f"The log lacked {listed(each)}.")
+        lines.append(f"The log lacked {listed(each)}, so the real cost may be higher.")
     return lines

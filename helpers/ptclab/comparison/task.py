@@ -83,7 +83,7 @@ class CallsMadeOnce:
     def __init__(self, task: Task, user: object) -> None:
         self.task, self.user = task, user
         self.waits = True
-        """Turned off for the scripted model, whose seconds are calculated, unless calls can time out."""
+        """The scripted model's seconds are calculated, so only a time limit makes it wait."""
         self._lock = threading.Lock()
         self._outcomes: dict[tuple[str, int], Future[tuple[KeptResult | BaseException, float]]] = {}
 

@@ -109,6 +109,11 @@ class Stretch(NamedTuple):
     def steps(self) -> list[Step]:
         return [turn.step for turn in self.turns]
 
+    @property
+    def suits_a_program(self) -> bool:
+        """It has several reads, or one whose result is longer than any program."""
+        return len(self.reads) > 1 or any(call.result_tokens > LONG_PROGRAM for call in self.reads)
+
     def remade_as(self, first: Step, *rest: Step) -> list[Step]:
         """Add to the new steps whatever the turns read and wrote apart from their calls."""
         read = sum(step.read for step in self.steps)
@@ -199,7 +204,7 @@ class Transcript:
         return Footprint(self.prefix, steps, self.pauses)
 
     def with_programs(self) -> Footprint:
-        """Give each stretch of two or more reads to a program, as yet of no length.
+        """Give each stretch that suits one to a program, as yet of no length.
 
         The program prints the values that the model went on to use.
         """
@@ -207,7 +212,7 @@ class Transcript:
         used_later: set[str] = set()
         unread: list[Turn] = []
         for stretch in reversed(self.stretches):
-            if len(stretch.reads) > 1:
+            if stretch.suits_a_program:
                 used_later.update(*map(_words_written, unread))
                 unread = []
                 values = [word for call in stretch.reads for word in call.result_words & used_later]
@@ -307,7 +312,7 @@ def conversation_figures(transcript: Transcript, prices: Prices) -> dict[str, An
         prices.cost(footprint.usage(warm=True)) for footprint in (logged, parallel, short, long)
     )
     calls = [call for turn in transcript.turns for call in turn.calls]
-    grouped = [call for each in transcript.stretches if len(each.reads) > 1 for call in each.reads]
+    grouped = [call for each in transcript.stretches if each.suits_a_program for call in each.reads]
     return vars(logged.usage(warm=True)) | {
         "model_turns": len(logged.steps),
         "tool_calls": len(calls),
