@@ -23,9 +23,10 @@ SHORT_PROGRAM, LONG_PROGRAM = 135, 1_500
 """The tokens that real models spent on a program in those runs, with its reasoning."""
 
 
-def _require_amount(name: str, value: object) -> None:
+def require_amount(name: str, value: object) -> float:
     if not (isinstance(value, Real) and 0 <= float(value) < inf):
         raise ValueError(f"{name} must be a finite number, zero or more, not {value!r}.")
+    return float(value)
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,8 @@ class Prices:
 
     def __post_init__(self) -> None:
         for name in ("input", "cached", "output"):
-            _require_amount(f"The {name} price", getattr(self, name))
-        _require_amount("The cache_write price", self._cache_write)
+            require_amount(f"The {name} price", getattr(self, name))
+        require_amount("The cache_write price", self._cache_write)
 
     @property
     def _cache_write(self) -> float:
@@ -170,7 +171,7 @@ class Timing:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _require_amount(name, value)
+            require_amount(name, value)
 
     def seconds(self, footprint: Footprint, threads: int = 1) -> float:
         batches = [*(step.calls for step in footprint.steps), *footprint.pauses]

@@ -119,10 +119,10 @@ def test_a_workload_gets_one_answer_in_dollars_and_seconds():
         "Programs wherever they work: $360",
         "Where the gain is:",
         "Programs are advised for 20% of the runs, in 1 of 3 tasks.",
-        "The average run takes 6.0 s, in place of 5.2 s.",
+        "The average run takes 5.2 s today, and would take 6.0 s.",
     ]
     assert 'Runs a day: 100 of "wide", 300 of "small" and 100 of "broken".' in text
-    assert 'gives no runs to "wide" and "broken"' in recommend(WORKLOAD, {"small": 1})
+    assert '0 of "wide", 1 of "small" and 0 of "broken"' in recommend(WORKLOAD, {"small": 1})
 
 
 def test_an_estimated_workload_keeps_its_range_and_prices_a_measurement():
@@ -130,8 +130,8 @@ def test_an_estimated_workload_keeps_its_range_and_prices_a_measurement():
     text = recommend(frame(*rows), runs_per_day=100)
     assert text.startswith('Probably use programs for "t". That saves about $120 of today\'s $180')
     assert "Parallel calls: $180 ($120 to $270)" in text and "$60.00 ($30.00 to $120)" in text
-    assert "takes 7.0 s to 12.0 s, in place of 8.0 s to 9.0 s" in text
-    assert "3 live repeats of each task and mode would cost up to $0.39" in text
+    assert "takes 8.0 s to 9.0 s today, and would take 7.0 s to 12.0 s" in text
+    assert "Three live repeats in each mode would cost up to $0.39" in text
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,9 @@ def calls(name, result="", writes=False, user="", **arguments):
 
 
 def rounds(*turns, instructions=""):
-    stretches = Transcript(instructions, [], turns).rounds()
-    return [["".join(call.name for call in each) for each in stretch] for stretch in stretches]
+    """How many calls each turn makes, once they are regrouped."""
+    steps = Transcript(instructions, [], turns).in_parallel().steps
+    return [step.calls for step in steps if step.calls]
 
 
 @pytest.mark.parametrize(
@@ -35,19 +36,23 @@ def rounds(*turns, instructions=""):
 )
 def test_a_call_waits_for_the_result_in_which_its_value_first_appears(result, value):
     first, second = calls("a", result), calls("b", key=value)
-    assert rounds(first, second, calls("c", key="other")) == [["ac", "b"]]
-    assert rounds(Turn(f"About {value}", "Yes?"), first, second) == [["ab"]]
-    assert rounds(first, second, instructions=f"{value}") == [["ab"]]
+    assert rounds(first, second, calls("c", key="other")) == [2, 1]
+    assert rounds(Turn(f"About {value}", "Yes?"), first, second) == [2]
+    assert rounds(first, second, instructions=f"{value}") == [2]
 
 
 def test_a_result_that_repeats_its_argument_holds_no_call_back():
     turns = [calls(name, {"day": "2026-08-01"}, day="2026-08-01") for name in "abc"]
-    assert rounds(*turns) == [["abc"]]
+    assert rounds(*turns) == [3]
+
+
+def test_a_flag_or_a_fields_name_holds_no_call_back():
+    assert rounds(calls("a", {"full": True}), calls("b", full=True)) == [2]
 
 
 def test_a_write_or_a_user_message_ends_a_stretch_of_reads():
     turns = calls("a"), calls("b"), calls("w", writes=True), calls("c"), calls("d", user="And?")
-    assert rounds(*turns) == [["ab"], ["c"], ["d"]]
+    assert rounds(*turns) == [2, 1, 1, 1]
 
 
 def test_regrouping_changes_the_turns_and_nothing_that_is_said():

@@ -84,7 +84,7 @@ def test_a_measured_bar_is_the_mean_with_the_spread_of_its_repeats(drawn):
     assert list(cents.lines[0].get_xdata()) == [1, 6]
     assert [text.get_text() for text in cents.texts] == ["3.00 (1.00 to 6.00)", "plain: wrong"]
     assert cents.get_title("left") == "Measured cents per run"
-    assert re.search(r"parallel +3/3 .* 3.00 \(1.00 to 6.00\)", repr(scorecard(results)))
+    assert re.search(r"parallel +3/3 +3.00 \(1.00 to 6.00\)", repr(scorecard(results)))
 
 
 def test_a_logs_bars_show_each_choice_and_the_tools_that_hold_the_gain(drawn):
@@ -133,6 +133,10 @@ def test_the_explorer_starts_at_the_readers_prices(drawn):
     sliders.children[4].value = 15
     assert used[-1] == Prices(15, 0.02, 180, cache_write=30)
     assert "<b>parallel</b>: 6,000 to 12,000 cents" in readout.value
+
+
+def test_a_range_in_the_scorecard_cannot_wrap():
+    assert "1.00\xa0to\xa02.00" in scorecard(frame(row("plain", (0.01, 0.02)))).html
 
 
 def test_names_and_errors_stay_text():

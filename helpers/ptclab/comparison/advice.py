@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf, isnan
-from numbers import Real
+from math import isnan
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..estimates import LONG_PROGRAM, SHORT_PROGRAM
+from ..estimates import LONG_PROGRAM, SHORT_PROGRAM, require_amount
 from ..loop.text import counted
 from .summary import (
     Measure,
@@ -18,6 +17,7 @@ from .summary import (
     Summary,
     basis,
     between,
+    change,
     dollars,
     is_from_logs,
     listed,
@@ -25,7 +25,7 @@ from .summary import (
     seconds,
     tidied,
 )
-from .transcript import CONVERSATION_COLUMNS, break_even_between
+from .transcript import break_even_between
 from .verdict import MARGIN, Verdict, verdicts
 
 if TYPE_CHECKING:
@@ -37,27 +37,32 @@ Today = Literal["plain", "parallel"]
 DAYS_A_MONTH = 30
 WARM_FROM = 48
 """Runs a day. A prompt stays cached for half an hour, so from here on the prefix is found there."""
-WORTH_A_CHANGE = 0.01
+PARALLEL_MARGIN = 0.01
 """Parallel calls take little work, so they are advised for any saving from this share up."""
-LIVE_REPEATS = 3
-WORTH_MEASURING = 5
 
-_REAL_LENGTHS = (
-    f"Real models have spent {SHORT_PROGRAM} to {LONG_PROGRAM:,} tokens on a program, "
-    "with its reasoning."
-)
-_TO_USE_PROGRAMS = (
+_CACHE = {
+    True: f"From {WARM_FROM} runs a day, instructions and tool definitions stay in the cache.",
+    False: f"Below {WARM_FROM} runs a day, each run is taken to start with an empty prompt cache.",
+}
+_REAL_LENGTHS = f"Real models have spent {SHORT_PROGRAM} to {LONG_PROGRAM:,} tokens on a program."
+_FOR_PROGRAMS = (
     "For programs: a deployment that accepts them, the Responses API, an output schema for each "
-    "tool that reads, and a loop that resumes a paused program. Writes stay direct calls."
+    "tool that reads, and a loop that offers them to the requests that gain. Writes stay direct."
 )
-_TO_USE_PARALLEL_CALLS = (
+_FOR_PARALLEL_CALLS = (
     "For parallel calls: allow parallel_tool_calls, remove any instruction to make one call at a "
     "time, and answer every call of a response."
 )
+_COSTS_OF_A_LOG = {  # each with the column that says what a cold cache adds to it
+    "cost": "cold_start_cost",
+    "cost_parallel": "cold_start_cost",
+    "cost_programs_low": "cold_start_cost_programs",
+    "cost_programs_high": "cold_start_cost_programs",
+}
 
 
 class Option(NamedTuple):
-    """A bar of the picture."""
+    """One way to run the workload."""
 
     label: str
     mode: str
@@ -78,13 +83,12 @@ class Advice:
 
     @property
     def sections(self) -> dict[str, list[str]]:
-        sections = {
+        return {
             "Where the gain is": self.gains,
             "Assumptions": self.assumptions,
             "What would have to change": self.changes,
             "Measuring it live": self.measuring,
         }
-        return {heading: lines for heading, lines in sections.items() if lines}
 
 
 def recommend(
@@ -96,29 +100,15 @@ def recommend(
     frame; for `compare`'s, a number for each task by name, or one number for each of them.
     `today` says whether your agent makes "plain" or "parallel" calls. A log shows that by itself.
     """
-    advice = advise(frame, runs_per_day, today)
-    by_task = [_paragraph(f"{each.task}: {each.advice}.", each.reasons) for each in advice.verdicts]
-    if runs_per_day is None and by_task:
-        return "\n".join([*by_task, "", *basis(frame)])
-    costs = [f"{each.label}: {cost_in_words(each.cost)}" for each in advice.options]
-    sections = {f"Cost {advice.period}": costs} | advice.sections
-    paragraphs = [
-        advice.recommendation,
-        "\n".join(by_task),
-        *(_paragraph(f"{heading}:", lines) for heading, lines in sections.items() if lines),
-        "\n".join(basis(frame)),
-    ]
-    return "\n\n".join(filter(None, paragraphs))
-
-
-def _paragraph(headline: str, lines: list[str]) -> str:
-    return "\n    ".join([headline, *lines])
-
-
-def cost_in_words(cost: Span) -> str:
-    """A log gives no best estimate for programs, so their `value` is only the low end."""
-    spread = between(cost.low, cost.high, dollars)
-    return spread if dollars(cost.value) in spread.split() else f"{dollars(cost.value)} ({spread})"
+    advice, indent = advise(frame, runs_per_day, today), "\n    "
+    by_task = (indent.join([f"{v.task}: {v.advice}.", *v.reasons]) for v in advice.verdicts)
+    paragraphs = ["\n".join(by_task)]
+    if runs_per_day is not None or is_from_logs(frame):
+        costs = [f"{each.label}: {each.cost.written(dollars)}" for each in advice.options]
+        sections = {f"Cost {advice.period}": costs} | advice.sections
+        details = (indent.join([f"{name}:", *lines]) for name, lines in sections.items() if lines)
+        paragraphs = [advice.recommendation, *paragraphs, *details]
+    return "\n\n".join(filter(None, [*paragraphs, "\n".join(basis(frame))]))
 
 
 def advise(
@@ -126,6 +116,8 @@ def advise(
 ) -> Advice:
     if today not in (None, "plain", "parallel"):
         raise ValueError(f'today must be "plain" or "parallel", not {today!r}.')
+    if frame.empty:
+        raise ValueError("The frame has no rows.")
     if is_from_logs(frame):
         advice = _for_logs(frame, runs_per_day)
     else:
@@ -134,61 +126,44 @@ def advise(
     return advice
 
 
-def _require_runs(runs: object, name: str = "runs_per_day") -> float:
-    if not (isinstance(runs, Real) and 0 <= float(runs) < inf):
-        raise ValueError(f"{name} must be a number, zero or more, not {runs!r}.")
-    return float(runs)
-
-
 def _less(amount: float, other: float) -> float:
     """Subtract as a reader would, from the whole dollars that large amounts are shown in."""
     return round(amount) - round(other) if abs(amount - other) >= 100 else amount - other
 
 
-def _cache_assumption(warm: bool) -> str:
-    if warm:
-        return f"From {WARM_FROM} runs a day, instructions and tool definitions stay in the cache."
-    return f"Below {WARM_FROM} runs a day, each run is taken to start with an empty prompt cache."
+def _cost_of_measuring(each_mode_once: float) -> str:
+    return f"Three live repeats in each mode would cost up to {dollars(3 * each_mode_once)}."
 
 
 # The tasks of a comparison
 
 
 def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today | None) -> Advice:
-    tasks = list(rows["task"].unique())
-    daily = {} if runs_per_day is None else _daily_runs(tasks, runs_per_day)
-    warm = rows["task"].map(lambda task: daily.get(task, 0) >= WARM_FROM).astype(bool)
+    daily = {} if runs_per_day is None else _daily_runs(list(rows["task"].unique()), runs_per_day)
+    warm = rows["task"].isin([task for task, runs in daily.items() if runs >= WARM_FROM])
     saved = rows["cold_start_cost"] * warm
     costs = {name: rows[name] - saved for name in ("cost", "cost_low", "cost_high")}
     judged = verdicts(rows.assign(**costs))
     in_use = [each for each in judged if daily.get(each.task) or not daily]
-
-    advice = Advice(f"{_what_to_use(in_use, today)}.", verdicts=judged)
     gaining = [each for each in in_use if each.choice == "program"]
-    if daily:
-        share = sum(daily[each.task] for each in gaining) / sum(daily.values())
-        of_tasks = f"{len(gaining)} of {counted(len(in_use), 'task')}"
-        advice.gains.append(
-            f"Programs are advised for {percent(share)} of the runs, in {of_tasks}."
-        )
-        _add_the_sums(advice, in_use, daily, today)
-        rates = [f'{daily[each.task]:,.10g} of "{each.task}"' for each in in_use]
-        if len(set(daily.values())) == 1 < len(rates):
-            rates = [f"{daily[in_use[0].task]:,.10g} of each task"]
-        advice.assumptions.append(f"Runs a day: {listed(rates)}. A month is {DAYS_A_MONTH} days.")
-    if idle := [each for each in judged if each not in in_use]:
-        advice.assumptions.append(f"runs_per_day gives no runs to {_names(idle)}.")
-    advice.assumptions += map(_cache_assumption, sorted(set(warm), reverse=True))
+    to_parallel = today != "parallel" and any(each.parallel_saves for each in in_use)
 
-    if gaining:
-        advice.changes.append(f"{_TO_USE_PROGRAMS} Offer programs only to the requests that gain.")
-    if today != "parallel" and any(_saves(each, today) for each in in_use):
-        advice.changes.append(_TO_USE_PARALLEL_CALLS)
+    advice = Advice(_what_to_use(in_use, to_parallel), verdicts=judged)
+    advice.changes = [_FOR_PARALLEL_CALLS] * to_parallel + [_FOR_PROGRAMS] * bool(gaining)
+    if daily:
+        share = percent(sum(daily[each.task] for each in gaining) / sum(daily.values()))
+        of_tasks = f"{len(gaining)} of {counted(len(in_use), 'task')}"
+        advice.gains = [f"Programs are advised for {share} of the runs, in {of_tasks}."]
+        _add_the_sums(advice, in_use, daily, today)
+        rates = [f'{daily.get(each.task, 0):,.10g} of "{each.task}"' for each in judged]
+        if not hasattr(runs_per_day, "items"):
+            rates = [f"{runs_per_day:,.10g} of each task"]
+        advice.assumptions = [f"Runs a day: {listed(rates)}. A month is {DAYS_A_MONTH} days."]
+    advice.assumptions += [_CACHE[each] for each in warm.unique()]
     if not (estimates := rows[rows["figures"] == "estimated"]).empty:
-        live = LIVE_REPEATS * estimates.groupby(["task", "mode"])["cost_high"].max().sum()
         advice.measuring = [
             f"{_REAL_LENGTHS} One live run shows which side of the break-even length yours is on.",
-            f"{LIVE_REPEATS} live repeats of each task and mode would cost up to {dollars(live)}.",
+            _cost_of_measuring(estimates.groupby(["task", "mode"])["cost_high"].max().sum()),
         ]
     return advice
 
@@ -201,84 +176,73 @@ def _daily_runs(tasks: list[str], runs_per_day: RunsPerDay) -> dict[str, float]:
         if task not in tasks:
             known = ", ".join(map(repr, tasks))
             raise ValueError(f"runs_per_day names {task!r}, but the tasks are {known}.")
-        daily[task] = _require_runs(runs, f"runs_per_day for {task!r}")
+        daily[task] = require_amount(f"runs_per_day for {task!r}", runs)
     if not any(daily.values()):
         raise ValueError("runs_per_day must be above zero for at least one task.")
     return daily
 
 
-def _what_to_use(judged: list[Verdict], today: Today | None) -> str:
+def _what_to_use(judged: list[Verdict], to_parallel: bool) -> str:
     """Put all the verdicts into one sentence."""
-    groups: dict[str, list[Verdict]] = {}
-    order = ["program", "measure", "none", "direct"]
-    for each in sorted(judged, key=lambda each: order.index(each.choice)):
-        use = "use" if each.sure else "probably use"
-        direct = f"{use} {each.rival.mode}" if each.rival and _saves(each, today) else "keep direct"
-        wording = {
-            "program": f"{use} programs for",
-            "measure": "take more repeats of",
-            "none": "there is no verdict on",
-            "direct": f"{direct} calls for",
-        }
-        groups.setdefault(wording[each.choice], []).append(each)
-    parts = [f"{wording} {_names(group)}" for wording, group in groups.items()]
-    last, its_tasks = groups.popitem()
-    if len(its_tasks) > 1 and (its_tasks[0].choice == "direct" or not groups):
-        parts[-1] = f"{last} {'the other tasks' if groups else 'every task'}"
-    sentence = "; ".join(parts)
-    return sentence[0].upper() + sentence[1:]
+    direct = [each for each in judged if each.choice == "direct"]
+    use = "use" if any(each.sure for each in direct) else "probably use"
+    programs = [each for each in judged if each.choice == "program"]
+    groups = {
+        "use programs for": [each for each in programs if each.sure],
+        "probably use programs for": [each for each in programs if not each.sure],
+        "take more repeats of": [each for each in judged if each.choice == "measure"],
+        "there is no verdict on": [each for each in judged if each.choice == "none"],
+        f"{use} parallel calls for" if to_parallel else "keep direct calls for": direct,
+    }
 
+    def which(group: list[Verdict]) -> str:
+        if len(group) == len(judged) > 1:
+            return "every task"
+        return "the other tasks" if group is direct and len(group) > 1 else _names(group)
 
-def _baseline(verdict: Verdict, today: Today | None) -> Summary | None:
-    """Return the direct mode that is in use today, or else the other one, if it has a cost."""
-    order = ("parallel", "plain") if today == "parallel" else ("plain", "parallel")
-    usable = (verdict.modes.get(mode) for mode in order)
-    return next((each for each in usable if each and not each.problem and each.has_usage), None)
-
-
-def _saves(verdict: Verdict, today: Today | None) -> bool:
-    """Whether the best direct mode is cheaper than the one in use."""
-    rival, now = verdict.rival, _baseline(verdict, today)
-    return bool(rival and now and rival.span("cost").value < now.span("cost").value)
+    sentence = "; ".join(f"{advice} {which(group)}" for advice, group in groups.items() if group)
+    return f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def _add_the_sums(
     advice: Advice, in_use: list[Verdict], daily: dict[str, float], today: Today | None
 ) -> None:
     """Add what the recommended modes cost in a month, against today's and the other choices."""
-    summed = [each for each in in_use if each.rival]
-    if not summed:
+    if not (summed := [each for each in in_use if each.rival]):
         return
 
-    def monthly(modes: Iterable[Summary | None], measure: Measure = "cost") -> Span:
-        spans = (_figure(each, measure) * daily[each.task] for each in modes if each)
+    def monthly(modes: Sequence[Summary], measure: Measure = "cost") -> Span:
+        spans = (each.in_the_long_run(measure) * daily[each.task] for each in modes)
         return sum(spans, Span()) * DAYS_A_MONTH
 
-    now = [_baseline(each, today) for each in summed]
-    chosen = [each.chosen for each in summed]
-    direct = [_baseline(each, "parallel") for each in summed]
-    all_programs = [each.rival if each.program.problem else each.program for each in summed]
-    is_plain = any(each and each.mode == "plain" for each in now)
-    options = {("One call a turn", "plain"): now} if is_plain else {}
-    if direct != now or not is_plain:
-        options["Parallel calls", "parallel"] = direct
-    if chosen != all_programs and any(each.choice == "program" for each in summed):
-        options["Programs where they gain", "programmatic"] = chosen
-    if any(not each.program.problem for each in summed):
-        options["Programs wherever they work", "programmatic"] = all_programs
-    advice.options = [Option(*name, monthly(modes)) for name, modes in options.items()]
-
-    before, in_parallel, after = (monthly(modes).value for modes in (now, direct, chosen))
-    outcome = (
-        f"That saves about {dollars(_less(before, after))} of today's {dollars(before)} a month"
+    now, parallel, programs = (
+        [each.preferring(mode) for each in summed]
+        for mode in (today or "plain", "parallel", "programmatic")
     )
+    chosen = [
+        each.preferring("programmatic" if each.choice == "program" else "") for each in summed
+    ]
+    advice.options = [
+        Option(label, mode, monthly(modes))
+        for label, mode, modes in [
+            ("One call a turn", "plain", now),
+            ("Parallel calls", "parallel", parallel),
+            ("Programs where they gain", "programmatic", [] if chosen == programs else chosen),
+            ("Programs wherever they work", "programmatic", programs),
+        ]
+        if any(each.mode == mode for each in modes)
+    ]
+
+    before, in_parallel, after = (monthly(modes).value for modes in (now, parallel, chosen))
+    saved = dollars(_less(before, after))
     if after == before:
         outcome = f"That leaves the cost at {dollars(before)} a month"
-    elif today is None and in_parallel != before:
-        otherwise = dollars(_less(in_parallel, after)) if in_parallel > after else "nothing"
+    elif today or in_parallel == before:
+        outcome = f"That saves about {saved} of today's {dollars(before)} a month"
+    else:
         outcome = (
-            f"That saves about {dollars(_less(before, after))} of {dollars(before)} a month if your "
-            f"agent makes one call a turn today, and {otherwise} if it makes several"
+            f"That saves about {saved} of {dollars(before)} a month if your agent makes one call "
+            f"a turn today, and {dollars(_less(in_parallel, after))} if it makes several"
         )
     if unsummed := [each for each in in_use if not each.rival]:
         outcome += f", not counting {_names(unsummed)}"
@@ -287,14 +251,7 @@ def _add_the_sums(
     runs = DAYS_A_MONTH * sum(daily[each.task] for each in summed)
     waits = [monthly(modes, "seconds") * (1 / runs) for modes in (now, chosen)]
     was, will_be = (between(wait.low, wait.high, seconds) for wait in waits)
-    instead = "" if was == will_be else f", in place of {was}"
-    advice.gains.append(f"The average run takes {will_be}{instead}.")
-
-
-def _figure(summary: Summary, measure: Measure) -> Span:
-    """An estimate keeps its range. Over a month, a measurement's repeats average out."""
-    span = summary.span(measure)
-    return span if summary.estimated else Span(span.value, span.value, span.value)
+    advice.gains.append(f"The average run takes {was} today, and would take {will_be}.")
 
 
 def _names(judged: list[Verdict]) -> str:
@@ -305,50 +262,30 @@ def _names(judged: list[Verdict]) -> str:
 
 
 def _for_logs(frame: pd.DataFrame, runs_per_day: RunsPerDay | None) -> Advice:
-    if missing := [name for name in CONVERSATION_COLUMNS if name not in frame]:
-        raise ValueError(f"This is not a frame from screen: it has no {missing[0]!r} column.")
-    if frame.empty:
-        raise ValueError("The frame has no conversations.")
-    period, scale, warm = "for these conversations", 1.0, True
+    period, scale, warm, traffic = "for these conversations", 1.0, True, []
     if runs_per_day is not None:
-        if not (daily := _require_runs(runs_per_day)):
+        if not (daily := require_amount("runs_per_day", runs_per_day)):
             raise ValueError("runs_per_day must be above zero.")
         period, scale, warm = "a month", daily * DAYS_A_MONTH / len(frame), daily >= WARM_FROM
-    rows = frame.reset_index(drop=True)
-    logged, parallel, short, long = (
-        scale * (rows[cost] + (0 if warm else rows[cold_start]))
-        for cost, cold_start in {
-            "cost": "cold_start_cost",
-            "cost_parallel": "cold_start_cost",
-            "cost_programs_low": "cold_start_cost_programs",
-            "cost_programs_high": "cold_start_cost_programs",
-        }.items()
-    )
-    if not (rows["tool_calls"].any() and logged.any()):
-        reason = "has no tool calls" if logged.any() else "costs nothing at these prices"
-        advice = Advice(f"Change nothing: the log {reason}, so there is nothing to save.")
+        traffic = [f"{daily:,.10g} conversations a day like these, for {DAYS_A_MONTH} days."]
+    frame = frame.reset_index(drop=True)
+    rows = frame.copy()
+    for cost, cold_start in _COSTS_OF_A_LOG.items():
+        rows[cost] = scale * (rows[cost] + (0 if warm else rows[cold_start]))
+    if rows["tool_calls"].any():
+        advice = _weigh_logs(rows, period)
+        advice.gains, advice.measuring = _where_the_gain_is(rows), _worth_measuring(frame)
     else:
-        advice = _weigh_logs(rows, logged, parallel, short, long, period)
-    if runs_per_day is not None:
-        advice.assumptions.append(f"{daily:,.10g} conversations a day like these, for 30 days.")
-    advice.assumptions += [_cache_assumption(warm), *_what_the_log_held(rows)]
+        advice = Advice("Change nothing: the log has no tool calls, so there is nothing to save.")
+    advice.assumptions = [*traffic, _CACHE[warm], *_what_the_log_held(rows)]
     return advice
 
 
-def _weigh_logs(
-    rows: pd.DataFrame,
-    logged: pd.Series[float],
-    parallel: pd.Series[float],
-    short: pd.Series[float],
-    long: pd.Series[float],
-    period: str,
-) -> Advice:
-    """No formula predicts a program's length, so a verdict needs short and long to agree."""
-    today, direct, low, high = logged.sum(), parallel.sum(), short.sum(), long.sum()
+def _weigh_logs(rows: pd.DataFrame, period: str) -> Advice:
+    """No formula predicts a program's length, so a verdict needs short and long ones to agree."""
+    logged, parallel, short, long = (rows[cost] for cost in _COSTS_OF_A_LOG)
+    today, direct = logged.sum(), parallel.sum()
     gains, may_gain = long < parallel, short < parallel
-    sure_saving = (parallel - long)[gains].sum()
-    possible_saving = (parallel - short)[may_gain].sum()
-    parallel_saves = today - direct >= WORTH_A_CHANGE * today
 
     def programs_for(chosen: pd.Series[bool] | bool) -> Span:
         least, most = ((parallel + (cost - parallel) * chosen).sum() for cost in (short, long))
@@ -358,71 +295,74 @@ def _weigh_logs(
         saved = between(_less(today, cost.high), _less(today, cost.low), dollars)
         return f"{saved} of today's {dollars(today)} {period}"
 
-    everywhere, in_parallel = programs_for(True), Span(direct, direct, direct)
-    advice = Advice("", period=period)
-    advice.options = [
+    in_parallel, everywhere = programs_for(False), programs_for(True)
+    where_sure, at_best = programs_for(gains), programs_for(may_gain)
+    enough = (1 - MARGIN) * direct
+    to_parallel, may_pay = bool(direct < (1 - PARALLEL_MARGIN) * today), bool(at_best.low < enough)
+    if everywhere.high < enough:
+        recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
+    elif where_sure.high < enough:
+        recommendation = (
+            f"Use programs for the {percent(gains.mean())} of conversations that gain, mostly "
+            f"through {next(iter(saving_by_tool(rows[gains])))}, and parallel calls for the rest. "
+            f"That saves {saving(where_sure)}."
+        )
+    else:
+        first = f"Keep calling tools as you do, at {dollars(today)} {period}."
+        if to_parallel:
+            first = f"Let the agent read in parallel, which saves up to {saving(in_parallel)}."
+        best, worst = _less(direct, at_best.low), _less(everywhere.high, direct)
+        recommendation = (
+            f"{first} {'Measure before you' if may_pay else 'Do not'} switch to programs: short "
+            f"ones would save at most {dollars(best)} more, and long ones used everywhere would "
+            f"cost {change(worst, worst, dollars)}."
+        )
+
+    options = [
         Option("As logged", "plain", Span(today, today, today)),
         Option("Parallel calls", "parallel", in_parallel),
         Option("Programs for every conversation", "programmatic", everywhere),
     ]
-    chosen = gains if sure_saving >= MARGIN * direct else may_gain
+    chosen = gains if where_sure.high < enough else may_gain
     if 0 < chosen.sum() < len(rows):
         label = f"Programs for {percent(chosen.mean())} of conversations"
-        advice.options.append(Option(label, "programmatic", programs_for(chosen)))
+        options.append(Option(label, "programmatic", programs_for(chosen)))
+    changes = [_FOR_PARALLEL_CALLS] * to_parallel + [_FOR_PROGRAMS] * may_pay
+    return Advice(recommendation, options, period, changes=changes)
 
-    worth_trying = possible_saving >= MARGIN * direct
-    if high <= (1 - MARGIN) * direct:
-        advice.recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
-    elif sure_saving >= MARGIN * direct:
-        main_tool = listed(list(saving_by_tool(rows[gains]))[:1])
-        advice.recommendation = (
-            f"Use programs for the {percent(gains.mean())} of conversations that gain, mostly "
-            f"through {main_tool}, and parallel calls for the rest. "
-            f"That saves {saving(programs_for(gains))}."
-        )
-    else:
-        first = f"Keep calling tools as you do, at {dollars(today)} {period}."
-        if parallel_saves:
-            first = f"Let the agent read in parallel, which saves up to {saving(in_parallel)}."
-        dearer = _less(high, direct)
-        second = "Measure before you switch" if worth_trying else "Do not switch"
-        at_best = f"at most {dollars(possible_saving)} more" if possible_saving else "nothing"
-        advice.recommendation = (
-            f"{first} {second} to programs: short ones would save {at_best}, and long ones used "
-            f"everywhere would cost {change(dearer, dearer, dollars)}."
-        )
 
-    fewer_turns = rows["model_turns_parallel"] < rows["model_turns"]
-    advice.gains = [
-        f"Parallel calls shorten {percent(fewer_turns.mean())} of conversations. Model turns fall "
-        f"from {rows['model_turns'].sum():,} to {rows['model_turns_parallel'].sum():,} at best.",
-        f"Programs beat parallel calls in {percent(may_gain.mean())} of conversations if they are "
-        f"short, and in {percent(gains.mean())} if they are long.",
+def _where_the_gain_is(rows: pd.DataFrame) -> list[str]:
+    _, parallel, short, long = (rows[cost] for cost in _COSTS_OF_A_LOG)
+    turns, fewer = rows["model_turns"], rows["model_turns_parallel"]
+    lines = [
+        f"Parallel calls shorten {percent((fewer < turns).mean())} of conversations. "
+        f"Model turns go from {turns.sum():,} to {fewer.sum():,} at best.",
+        f"Programs beat parallel calls in {percent((short < parallel).mean())} of conversations "
+        f"if they are short, and in {percent((long < parallel).mean())} if they are long.",
     ]
     if by_tool := saving_by_tool(rows):
         total = sum(by_tool.values())
         shares = [f"{name} ({percent(saved / total)})" for name, saved in by_tool.items()]
-        advice.gains.append(f"The tools that hold the gain are {listed(shares, 5)}.")
-    if not isnan(even := break_even_between(direct, low, high)):
+        lines.append(f"The tools that hold the gain are {listed(shares, 5)}.")
+    if not isnan(even := break_even_between(parallel.sum(), short.sum(), long.sum())):
         overall = f"break even at {even:,.0f} tokens" if even else "never break even"
-        advice.gains.append(f"Offered to every conversation, programs {overall}. {_REAL_LENGTHS}")
+        lines.append(f"Offered to every conversation, programs {overall}. {_REAL_LENGTHS}")
+    return lines
 
-    if parallel_saves:
-        advice.changes.append(_TO_USE_PARALLEL_CALLS)
-    if worth_trying:
-        advice.changes.append(_TO_USE_PROGRAMS)
-    if may_gain.any():
-        best = rows.loc[(parallel - short)[may_gain].nlargest(WORTH_MEASURING).index]
-        direct_and_program = best["cost"] + best["cost_parallel"] + best["cost_programs_high"]
-        live = LIVE_REPEATS * (direct_and_program + 3 * best["cold_start_cost_programs"]).sum()
-        names, lengths = list(map(str, best["conversation"])), best["break_even_tokens"]
-        advice.measuring = [
-            f"To check this, measure the conversations that gain most: records {listed(names)}. "
-            "Their programs break even at "
-            f"{between(lengths.min(), lengths.max(), '{:,.0f}'.format)} tokens.",
-            f"{LIVE_REPEATS} live repeats of them in each mode would cost up to {dollars(live)}.",
-        ]
-    return advice
+
+def _worth_measuring(frame: pd.DataFrame) -> list[str]:
+    savings = frame["cost_parallel"] - frame["cost_programs_low"]
+    best = frame.loc[savings[savings > 0].nlargest(5).index]
+    if best.empty:
+        return []
+    each_mode = best[["cost", "cost_parallel", "cost_programs_high"]]
+    names, lengths = list(map(str, best["conversation"])), best["break_even_tokens"]
+    span = between(lengths.min(), lengths.max(), "{:,.0f}".format)
+    return [
+        f"To check this, measure the conversations that gain most: records {listed(names)}. "
+        f"Their programs break even at {span} tokens.",
+        _cost_of_measuring(each_mode.add(best["cold_start_cost_programs"], axis=0).sum().sum()),
+    ]
 
 
 def saving_by_tool(frame: pd.DataFrame) -> dict[str, float]:
@@ -443,10 +383,7 @@ def _what_the_log_held(rows: pd.DataFrame) -> list[str]:
             f"Taken for reads, which change nothing: {listed(reads, 20)}.",
             "Parallel calls are a best case: a log does not show that a call waited on a decision.",
         ]
-    lacked = Counter(
-        what for text in rows["lacked"].fillna("") for what in text.split("; ") if what
-    )
-    if lacked:
-        each = [what if n == len(rows) else f"{what} (in {n:,})" for what, n in lacked.items()]
-        lines.append(f"The log lacked {listed(each)}, so the real cost may be higher.")
+    lacked = Counter(what for text in rows["lacked"].dropna() for what in text.split("; ") if what)
+    if gaps := [what if n == len(rows) else f"{what} (in {n:,})" for what, n in lacked.items()]:
+        lines.append(f"The log lacked {listed(gaps)}, so the real cost may be higher.")
     return lines

@@ -28,7 +28,7 @@ from ..loop.policy import (
 )
 from ..loop.run import run
 from ..loop.trace import Run, RunError, RunInterrupted, Usage
-from ..tools.record import MODES, AnyTool, Mode
+from ..tools.tool import MODES, AnyTool, Mode
 from ..tools.toolset import by_name, definitions
 from .checks import equals, mentions
 from .progress import progress

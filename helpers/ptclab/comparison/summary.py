@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 Measure = Literal["cost", "seconds"]
 Unit = Callable[[float], str]
 
-_SAYS_SOMETHING_OF_THE_MODE = (
-    Ended.ANSWERED,
-    Ended.REFUSED,
-    Ended.FAILED,
-    Ended.TOO_LARGE,
-    Ended.NO_PROGRAM,
-)
+_COUNTED = (Ended.ANSWERED, Ended.REFUSED, Ended.FAILED, Ended.TOO_LARGE, Ended.NO_PROGRAM)
 _OPTIONAL_COLUMNS = {
     "setup": "",
     "cold_start_cost": 0.0,
@@ -57,6 +51,12 @@ class Span:
 
     def __mul__(self, factor: float) -> Span:
         return Span(self.low * factor, self.value * factor, self.high * factor)
+
+    def written(self, unit: Unit) -> str:
+        """Write "1.20 (0.90 to 1.60)", or the range alone where `value` is one of its ends."""
+        spread = between(self.low, self.high, unit)
+        at_an_end = unit(self.value) in (unit(self.low), unit(self.high))
+        return spread if at_an_end else f"{unit(self.value)} ({spread})"
 
     def change_from(self, old: Span) -> Span:
         """Return the change as a share of `old`, from the best case to the worst."""
@@ -108,6 +108,11 @@ class Summary:
         middle = best_estimate(low, high) if self.estimated else self.runs[measure].mean()
         return Span(low, middle, high)
 
+    def in_the_long_run(self, measure: Measure) -> Span:
+        """An estimate keeps its range, but a measurement's repeats average out."""
+        span = self.span(measure)
+        return span if self.estimated else Span(span.value, span.value, span.value)
+
     def left_out_notes(self) -> list[str]:
         return [
             f"Left out: {counted(int(number), f'{self.mode} run')} ({ended})."
@@ -141,7 +146,7 @@ def summarise(frame: pd.DataFrame) -> list[Summary]:
         # A right answer without a program shows nothing of programs. A wrong one counts against
         # the mode, unless the model never wrote a program at all.
         no_program = rows["ended"] == Ended.NO_PROGRAM
-        silent = ~rows["ended"].isin(_SAYS_SOMETHING_OF_THE_MODE)
+        silent = ~rows["ended"].isin(_COUNTED)
         never_a_program = bool((no_program | silent).all())
         silent |= no_program & (~rows["wrong"] | never_a_program)
         summaries.append(Summary(str(task), str(mode), rows[~silent], rows[silent]))
@@ -191,12 +196,6 @@ def figure(amount: float) -> str:
 
 def between(low: float, high: float, unit: Unit) -> str:
     return unit(low) if unit(low) == unit(high) else f"{unit(low)} to {unit(high)}"
-
-
-def amount(span: Span, unit: Unit) -> str:
-    """Write a figure as "1.20 (0.90 to 1.60)", or without a range that adds nothing."""
-    spread = between(span.low, span.high, unit)
-    return spread if spread == unit(span.value) else f"{unit(span.value)} ({spread})"
 
 
 def change(low: float, high: float, unit: Unit) -> str:

@@ -12,7 +12,7 @@ from numbers import Real
 from typing import Any, Self
 
 from ..loop.policy import Policy
-from ..tools.record import AnyTool
+from ..tools.tool import AnyTool
 from ..tools.values import to_data
 from .checks import Equals
 

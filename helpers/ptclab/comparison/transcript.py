@@ -25,28 +25,12 @@ from ..estimates import (
 from ..loop.trace import Run, message_text
 
 CONVERSATION_COLUMNS = (
-    "conversation",
-    "model_turns",
-    "tool_calls",
-    "cost",
-    "cost_parallel",
-    "cost_programs_low",
-    "cost_programs_high",
-    "break_even_tokens",
-    "model_turns_parallel",
-    "programs",
-    "input_tokens",
-    "cached_tokens",
-    "cache_write_tokens",
-    "output_tokens",
-    "cold_start_cost",
-    "cold_start_cost_programs",
-    "reads",
-    "writes",
-    "grouped_reads",
-    "lacked",
-    "prices",
-    "rates",
+    *("conversation", "model_turns", "tool_calls"),
+    *("cost", "cost_parallel", "cost_programs_low", "cost_programs_high", "break_even_tokens"),
+    *("model_turns_parallel", "programs"),
+    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"),
+    *("cold_start_cost", "cold_start_cost_programs"),
+    *("reads", "writes", "grouped_reads", "lacked", "prices", "rates"),
 )
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*")  # an id, a date or an address is one word
 _PER_FIELD = 3  # the tokens of a printed value's name and punctuation
@@ -69,12 +53,13 @@ class ToolCall:
 
     @cached_property
     def argument_words(self) -> set[str]:
-        return _words(" ".join(_values(_parsed(self.arguments))))
+        values = _decoded(self.arguments, object_hook=lambda fields: list(fields.values()))
+        return _words(values) - {"true", "false", "none"}
 
     @cached_property
     def result_words(self) -> set[str]:
         # JSON's escapes would hide a word, or join it to the one before.
-        return _words(str(_parsed(self.result)) if "\\" in self.result else self.result)
+        return _words(_decoded(self.result) if "\\" in self.result else self.result)
 
 
 @dataclass(frozen=True)
@@ -172,35 +157,25 @@ class Transcript:
             stretches[-1].reads.extend(turn.calls if turn.only_reads else ())
         return stretches
 
-    def rounds(self) -> list[list[list[ToolCall]]]:
-        """For each stretch of reads, the calls that could be made together, round by round."""
-        return [rounds for _, rounds in self._in_rounds() if rounds]
-
-    def _in_rounds(self) -> Iterator[tuple[Stretch, list[list[ToolCall]]]]:
-        held = set(_instruction_words(self.instructions))
-        unread: list[Turn] = []
-        for stretch in self.stretches:
-            if len(stretch.turns) == 1:
-                yield stretch, [stretch.reads] if stretch.reads else []
-            else:
-                # Most turns come after the last such stretch, and their words are never needed.
-                for turn in unread:
-                    held |= _words(turn.user) | _words_written(turn)
-                    held.update(*(call.result_words for call in turn.calls))
-                held |= _words(stretch.turns[0].user)
-                unread = []
-                yield stretch, _rounds(stretch.turns, held)
-            unread += stretch.turns
-
     def as_logged(self) -> Footprint:
         return Footprint(self.prefix, [turn.step for turn in self.turns], self.pauses)
 
     def in_parallel(self) -> Footprint:
         """The best case for parallel calls: a branch, an early stop or paging cannot be seen."""
-        steps = []
-        for stretch, rounds in self._in_rounds():
-            saves_turns = 0 < len(rounds) < len(stretch.turns)
-            steps += stretch.remade_as(*map(_step_of, rounds)) if saves_turns else stretch.steps
+        steps: list[Step] = []
+        held = set(_instruction_words(self.instructions))
+        unread: list[Turn] = []  # splitting text into words is slow, so it waits until needed
+        for stretch in self.stretches:
+            if len(stretch.turns) > 1:
+                for turn in unread:
+                    held |= _words(turn.user) | _words_written(turn)
+                    held.update(*(call.result_words for call in turn.calls))
+                held |= _words(stretch.turns[0].user)
+                unread = []
+                steps += stretch.remade_as(*map(_step_of, _rounds(stretch.turns, held)))
+            else:
+                steps += stretch.steps
+            unread += stretch.turns
         return Footprint(self.prefix, steps, self.pauses)
 
     def with_programs(self) -> Footprint:
@@ -282,25 +257,11 @@ def _words(text: str) -> set[str]:
 _instruction_words = lru_cache(maxsize=16)(_words)
 
 
-def _parsed(text: str) -> Any:
+def _decoded(text: str, **options: Any) -> str:
     try:
-        return json.loads(text)
+        return str(json.loads(text, **options))
     except (ValueError, RecursionError):
         return text
-
-
-def _values(data: Any) -> Iterator[str]:
-    pending = [data]
-    while pending:
-        match value := pending.pop():
-            case dict():
-                pending += value.values()
-            case list():
-                pending += value
-            case bool() | None:
-                pass
-            case _:
-                yield str(value)
 
 
 def conversation_figures(transcript: Transcript, prices: Prices) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from math import isnan, nan, sqrt
+from dataclasses import dataclass, field
+from math import isnan, sqrt
 from statistics import variance
 from typing import TYPE_CHECKING, Literal
 
@@ -46,19 +46,17 @@ class Verdict:
     def program(self) -> Summary:
         return self.modes["programmatic"]
 
-    @property
-    def chosen(self) -> Summary | None:
-        return self.program if self.choice == "program" else self.rival
+    def preferring(self, mode: str) -> Summary:
+        """Return that mode if it worked, and otherwise the rival."""
+        wanted = self.modes.get(mode)
+        return wanted if wanted and not wanted.problem else self.rival or self.program
 
     @property
-    def break_even(self) -> float:
-        """The length of program, in tokens, that costs what the rival does. It may be NaN."""
-        if self.rival is None or self.program.problem:
-            return nan
-        runs = self.program.runs
-        saving = self.rival.span("cost").value - runs["cost"].mean()
-        length, per_token = runs["program_tokens"].mean(), runs["cost_per_program_token"].mean()
-        return break_even_tokens(length, saving, per_token)
+    def parallel_saves(self) -> bool:
+        if self.rival is None:
+            return False
+        plain, parallel = (self.preferring(mode).span("cost") for mode in ("plain", "parallel"))
+        return bool(parallel.value < plain.value)
 
 
 def verdicts(frame: pd.DataFrame) -> list[Verdict]:
@@ -149,17 +147,17 @@ def _weigh(modes: dict[str, Summary], rival: Summary, notes: list[str]) -> Verdi
         proviso = ", unless time matters most" if time.high < -MARGIN else ""
         choice, advice = "direct", f"{use} {rival.mode} calling{proviso}"
 
-    verdict = Verdict(program.task, choice, advice, modes, rival=rival, sure=sure)
     reasons = [f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}."]
-    if not isnan(verdict.break_even):
-        length = program.runs["program_tokens"].mean()
+    columns = ["program_tokens", "cost", "cost_per_program_token"]
+    length, price, per_token = program.runs[columns].mean()
+    if not isnan(even := break_even_tokens(length, rival.span("cost").value - price, per_token)):
         whose = "the plan has" if estimated else "the model wrote"
-        even = f"It breaks even at {verdict.break_even:,.0f} tokens; {whose} {length:,.0f}."
-        reasons.append(even if verdict.break_even else "No program is short enough to break even.")
-    # The middle of a range of seconds did not predict the live runs' times.
+        breaks_even = f"It breaks even at {even:,.0f} tokens; {whose} {length:,.0f}."
+        reasons.append(breaks_even if even else "No program is short enough to break even.")
+    # No formula predicted the live runs' times, so an estimate of time is only a range.
     wait = change(time.low, time.high, percent) + " time"
     reasons.append(f"It takes {wait if estimated else _in_words(time, ' time', estimated)}.")
-    return replace(verdict, reasons=reasons + notes)
+    return Verdict(program.task, choice, advice, modes, reasons + notes, rival, sure)
 
 
 def _standard_error(program: Summary, rival: Summary) -> float:

@@ -21,8 +21,7 @@ from ..estimates import (
 )
 from ..loop.run import run
 from ..simulator import Plan, Program, Script
-from ..tools.record import MODES, AnyTool, Mode
-from ..tools.tool import tool
+from ..tools.tool import MODES, AnyTool, Mode, tool
 from .offline import scripted
 
 CALL_COUNTS = (1, 2, 4, 8, 16, 32)

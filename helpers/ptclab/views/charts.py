@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullLocator
 
-from ..comparison.advice import advise, cost_in_words, saving_by_tool
+from ..comparison.advice import advise, saving_by_tool
 from ..comparison.summary import (
     Measure,
     Span,
     Summary,
     Unit,
-    amount,
     basis,
     between,
+    dollars,
     figure,
     is_from_logs,
     summarise,
@@ -38,12 +38,12 @@ COUNTS = {
     "output_tokens": "tokens out",
     "bytes_read": "bytes read",
 }
-_CELLS_ON_ONE_LINE = "<style>.scorecard td { white-space: nowrap; }</style>"
+_COMPACT = "<style>.scorecard td, .scorecard th { font-size: 12px; padding: 3px 5px }</style>"
 
 
 def cells(summary: Summary) -> dict[str, str]:
     """Write one mode's grade and mean figures, by heading. Runs that were left out give none."""
-    row = {"grade": summary.grade} | dict.fromkeys([*COUNTS.values(), "seconds", "cents"], "–")
+    row = {"grade": summary.grade} | dict.fromkeys(["cents", "seconds", *COUNTS.values()], "–")
     if summary.runs.empty:
         return row
     for column, heading in COUNTS.items():
@@ -57,7 +57,7 @@ def cells(summary: Summary) -> dict[str, str]:
 
 def _in_a_cell(summary: Summary, span: Span, unit: Unit) -> str:
     """An estimate's range starts at the plan as written, which is what the counts describe."""
-    return between(span.low, span.high, unit) if summary.estimated else amount(span, unit)
+    return between(span.low, span.high, unit) if summary.estimated else span.written(unit)
 
 
 def scorecard(frame: pd.DataFrame) -> Shown:
@@ -69,7 +69,8 @@ def scorecard(frame: pd.DataFrame) -> Shown:
     failed = frame[frame["error"].fillna("") != ""].drop_duplicates(["task", "mode", "error"])
     notes += [f"{r.task}, {r.mode}: {clip(str(r.error), 400)}" for r in failed.itertuples()]
     source = " ".join(basis(frame))
-    html = _CELLS_ON_ONE_LINE + table.to_html(border=0, classes="scorecard")
+    unbroken = table.replace(" ", "\N{NO-BREAK SPACE}", regex=True)
+    html = _COMPACT + unbroken.to_html(border=0, classes="scorecard")
     html += f"<p>{escape(source)}</p>" + "".join(map(verbatim, notes))
     return Shown(html, "\n".join([table.to_string(), source, *notes]))
 
@@ -94,7 +95,7 @@ def bars(frame: pd.DataFrame) -> Picture:
             if each.problem or pd.isna(span.value):
                 _label(axes, f"{each.mode}: {each.problem or 'no usage'}", 0, place)
             else:
-                _bar(axes, span, amount(span, figure), each.mode, place, 0.9 * step)
+                _bar(axes, span, span.written(figure), each.mode, place, 0.9 * step)
         _name_the_rows(axes, tasks if axes is panels[0] else [""] * len(tasks))
     keys = [Patch(color=MODE_COLOURS[mode], label=mode) for mode in modes]
     drawing.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=12)
@@ -108,7 +109,7 @@ def _bars_of_logs(frame: pd.DataFrame) -> Picture:
     titles = "Dollars for these conversations", "The most to be saved, by tool"
     drawing, (costs, savings) = _panels(3.4, frame, titles=titles)
     for place, option in enumerate(options):
-        _bar(costs, option.cost, cost_in_words(option.cost), option.mode, place)
+        _bar(costs, option.cost, option.cost.written(dollars), option.mode, place)
     for place, (_, saved) in enumerate(by_tool):
         _bar(savings, Span(saved, saved, saved), f"${figure(saved)}", "programmatic", place)
     _name_the_rows(costs, [option.label.replace(" for ", " for\n") for option in options], 40)

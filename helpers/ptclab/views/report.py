@@ -10,8 +10,8 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..comparison.advice import RunsPerDay, Today, advise, cost_in_words
-from ..comparison.summary import amount, basis, figure
+from ..comparison.advice import RunsPerDay, Today, advise
+from ..comparison.summary import basis, dollars, figure
 from ..comparison.verdict import MARGIN, Verdict
 from ..loop.text import clip
 from .charts import cells
@@ -51,7 +51,7 @@ def report(
         models=list(dict.fromkeys(frame.get("model", ()))),
         margin=f"{MARGIN:.0%}",
         colours=MODE_COLOURS,
-        cost_in_words=cost_in_words,
+        dollars=dollars,
         clip=clip,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +63,6 @@ def _rows(verdict: Verdict) -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     for each in verdict.modes.values():
         cost = each.span("cost") if each.has_usage and not each.problem else None
-        cents = {"cents": amount(cost * 100, figure)} if cost else {}
+        cents = {"cents": (cost * 100).written(figure)} if cost else {}
         rows.append({**cells(each), **cents, "mode": each.mode, "cost": cost})
     return rows
