@@ -139,7 +139,10 @@ def test_an_estimated_workload_keeps_its_range_and_prices_a_measurement():
     [
         ("plain", "That saves about $600 of today's $900 a month."),
         ("parallel", "That leaves the cost at $300 a month."),
-        (None, "That saves about $600 of $900 a month if your agent makes one call a turn today"),
+        (
+            None,
+            "That saves about $600 of $900 a month if your agent makes one call a turn today, and nothing if",
+        ),
     ],
 )
 def test_the_saving_is_against_what_the_agent_does_today(today, outcome):

@@ -240,9 +240,10 @@ def _add_the_sums(
     elif today or in_parallel == before:
         outcome = f"That saves about {saved} of today's {dollars(before)} a month"
     else:
+        otherwise = dollars(_less(in_parallel, after)) if in_parallel > after else "nothing"
         outcome = (
             f"That saves about {saved} of {dollars(before)} a month if your agent makes one call "
-            f"a turn today, and {dollars(_less(in_parallel, after))} if it makes several"
+            f"a turn today, and {otherwise} if it makes several"
         )
     if unsummed := [each for each in in_use if not each.rival]:
         outcome += f", not counting {_names(unsummed)}"
