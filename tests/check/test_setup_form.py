@@ -88,7 +88,10 @@ def test_a_saved_key_does_not_follow_a_changed_endpoint(dotenv, unchecked):
     assert dotenv.read_text() == before
     submit(form, keep_key=False)
     assert (choose()[0].host, choose()[0].key) == ("new.invalid", None)
-    assert f"# {AZURE.key}={KEY}\n" in dotenv.read_text() and "as a comment" in said(form)
+    assert (
+        f"# For another host: {AZURE.key}={KEY}\n" in dotenv.read_text()
+        and "as a comment" in said(form)
+    )
 
 
 def test_nor_does_a_key_in_the_environment(dotenv, unchecked, monkeypatch):
@@ -97,6 +100,14 @@ def test_nor_does_a_key_in_the_environment(dotenv, unchecked, monkeypatch):
     assert "Saved" in submit(model="newer").result.value
     assert AZURE.key in submit(url="https://new.invalid").result.value
     assert choose()[0].host == "old.invalid"
+
+
+def test_nor_does_a_key_that_is_both_saved_and_set_in_the_shell(dotenv, unchecked, monkeypatch):
+    dotenv.write_text(SAVED)
+    monkeypatch.setenv(AZURE.key, KEY)
+    assert "Saved" in said(submit(url="https://new.invalid", keep_key=False))
+    monkeypatch.setenv(AZURE.key, KEY)  # as in the next kernel that the shell starts
+    assert (choose()[0].host, choose()[0].key) == ("new.invalid", None)
 
 
 def test_nor_does_a_key_that_was_typed_for_the_other_kind(dotenv, unchecked):
@@ -126,7 +137,7 @@ def test_changing_the_kind_of_endpoint_comments_the_old_one_out(dotenv, unchecke
     submit(choice=OTHER, url="http://localhost:1/v1", model="m")
     settings, _ = choose()
     assert (settings.azure, settings.key, settings.local_runtime) == (False, None, True)
-    assert f"# {AZURE.key}={KEY}\n" in dotenv.read_text()
+    assert f"# For another host: {AZURE.key}={KEY}\n" in dotenv.read_text()
 
 
 @pytest.mark.parametrize(

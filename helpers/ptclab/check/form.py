@@ -24,6 +24,7 @@ from ..connection.variables import (
     ALL_NAMES,
     AZURE,
     EXAMPLE_URLS,
+    FOR_ANOTHER_HOST,
     KEEP_OTHER_BYTES,
     OFFLINE,
     OTHER,
@@ -273,6 +274,11 @@ def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
     """
     newline = "\r\n" if "\r\n" in file.text else "\n"
     in_force = {binding.key: binding for binding in file.lines}
+    left_behind = [
+        key
+        for url, _, key in (AZURE, OTHER)
+        if url in changes and _host(changes[url]) != _host(file.values.get(url, ""))
+    ]
     pieces = []
     for binding in file.lines:
         name, line = binding.key or "", binding.original.string.lstrip()
@@ -286,6 +292,8 @@ def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
                 line = f"{name}={changes[name]}{newline}"
         elif name == OFFLINE:
             line = ""
+        elif name in left_behind and binding.value:
+            line = f"{FOR_ANOTHER_HOST}{name}={binding.value}{newline}"
         elif binding.value != "" and any(seems_to_set(each, line) for each in changes):
             line = indent(line, "# ")
         pieces.append(line)

@@ -42,6 +42,9 @@ class MissingSettings(SettingsError):
 KEEP_OTHER_BYTES = "surrogateescape"
 """Our settings are ASCII. Other lines may be in any code page, and are written back unchanged."""
 
+FOR_ANOTHER_HOST = "# For another host: "
+"""How the form marks a key that it leaves behind. A copy in the environment is left behind too."""
+
 
 class EnvFile:
     """The lines of a `.env` file, and the values that they set."""
@@ -74,9 +77,10 @@ class EnvFile:
         return cls(path, text.replace("\0", ""), encoding)
 
     def holds(self, name: str, value: str) -> bool:
-        """Whether the file sets this value, as we read it or with the line's comment left on."""
+        """Whether the file has this value: in force, with its line's comment on, or left behind."""
         typed = [line.original.string.partition("=")[2] for line in self.lines if line.key == name]
-        return value == self.values.get(name) or value in map(str.strip, typed[-1:])
+        is_left_behind = f"{FOR_ANOTHER_HOST}{name}={value}" in self.text.splitlines()
+        return value in (self.values.get(name), *map(str.strip, typed[-1:])) or is_left_behind
 
     def refuse_unclear_lines(self) -> None:
         for name in ALL_NAMES:
