@@ -61,6 +61,16 @@ def test_the_stub_is_correct_once_it_is_filled_in(number):
     assert PRINTED[number].verdict(filled_in(PRINTED[number])).words == "correct."
 
 
+@pytest.mark.parametrize("number", GRADED)
+def test_each_edit_is_indented_under_a_hint(number):
+    outline = "".join(
+        "e" if "==>" in line else "?" if line.startswith(" " * 8) else "h"
+        for line in GRADED[number].mistakes.splitlines()
+        if line.strip()
+    )
+    assert re.fullmatch("(h+e+)+", outline), "An edit is written `old ==> new`."
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("number", GRADED)
 def test_the_reference_solution_fails_none_of_its_own_cases(number):

@@ -73,6 +73,13 @@ def test_a_mistake_that_matches_only_the_failing_case_is_not_named():
     )
 
 
+@pytest.mark.parametrize("old", ["absent", "values"])
+def test_an_edit_must_name_one_place_in_the_solution(old):
+    exercise = Exercise(total, numbers, f"A hint.\n {old} ==> other")
+    with pytest.raises(ValueError, match=f"edits '{old}', which must occur just once"):
+        words("add = max", exercise)
+
+
 def test_an_exception_shows_the_line_in_the_learners_own_cell():
     helper = attempt("def add(values):\n    return values[7]")
     said = words("def add(values):\n    total = 0\n    return helper(values)", helper=helper)

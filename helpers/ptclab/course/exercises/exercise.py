@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 WIDTH = 88
 MAX_LINES = 24
 MAX_LINE_LENGTH = 240
+HINT_AND_EDITS = r"(?s)(.+?)\n((?:[^\n]*==>[^\n]*\n)+)"
 
 Case = dict[str, Any]
 Facts = dict[str, object]
@@ -92,6 +93,7 @@ class Exercise:
     generate: Callable[[Random], Iterable[Case]]
     mistakes: str
     """Each mistake is a hint, and under it one or more edits of the solution: `old ==> new`.
+    The hint `or` repeats the one above.
 
     An answer gets the hint if it behaves as the edited solution does in every case. Its code may
     be quite different, so a hint says what the answer does, and never how it is written.
@@ -118,11 +120,11 @@ class Exercise:
 
     @cached_property
     def wrong_answers(self) -> list[Mistake]:
-        hints_and_edits = re.findall(r"(?s)(.+?)\n((?:[^\n]*==>[^\n]*\n)+)", self.mistakes + "\n")
-        return [
-            Mistake(" ".join(hint.split()), self._edited(edits.splitlines()))
-            for hint, edits in hints_and_edits
-        ]
+        found: list[Mistake] = []
+        for words, edits in re.findall(HINT_AND_EDITS, self.mistakes + "\n"):
+            hint = found[-1].hint if words.strip() == "or" else " ".join(words.split())
+            found.append(Mistake(hint, self._edited(edits.splitlines())))
+        return found
 
     def _edited(self, edits: list[str]) -> object:
         if isinstance(self.solution, str):

@@ -258,6 +258,8 @@ EXERCISES["9.3"] = Exercise(
     Your items have `async_`, the SDK's name for `async`, which the service refuses. `to_dict`
     writes the service's names.
         to_dict( ==> model_dump(exclude_none=True,
+    or
+        to_dict ==> model_dump
     You return the SDK's objects. Turn each into a dict with `to_dict`.
         .to_dict(mode="json") ==>
     You return items even though no `response.completed` event came.

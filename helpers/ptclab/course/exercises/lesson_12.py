@@ -23,9 +23,6 @@ from .lesson_05 import some_calls
 from .observers import is_list_of_dicts, json_text, parsed, without_nulls
 
 EXERCISES: dict[str, Exercise] = {}
-NO_FIELDS = """
-    The program found no fields in the result. A tool needs an output schema for that, which the
-    SDK takes from a return type such as a dataclass."""
 
 
 @dataclass
@@ -83,12 +80,15 @@ EXERCISES["12.1"] = Exercise(
     order_ids,
     observe=observe_agent,
     describe=describe_shipment,
-    mistakes=f"""
+    mistakes="""
     Add ProgrammaticToolCallingTool() to the agent's tools.
         , agents.ProgrammaticToolCallingTool() ==>
     Programs may call a tool only if it has allowed_callers=["programmatic"].
-        "programmatic" ==> "direct"{NO_FIELDS}
-        -> Shipment ==>{NO_FIELDS}
+        "programmatic" ==> "direct"
+    The program found no fields in the result. A tool needs an output schema for that, which the
+    SDK takes from a return type such as a dataclass.
+        -> Shipment ==>
+    or
         -> Shipment ==>
         allowed_callers ==> failure_error_function=None, allowed_callers
     """,
