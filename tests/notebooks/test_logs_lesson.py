@@ -1,9 +1,12 @@
-"""Lesson 13 with an engineer's own log in its REPLACE cell."""
+"""Lesson 13 on the shop's log, and with an engineer's own log in its REPLACE cell."""
 
 import json
 
 import pytest
 from lessons import cells, run_cell, tagged
+
+from ptclab import recommend, screen
+from ptclab.course.shop_logs import shop_logs
 
 QUESTION = {"role": "user", "content": "Secret question"}
 ANSWER = {"role": "assistant", "content": "Secret answer"}
@@ -29,3 +32,14 @@ def test_the_lesson_ends_in_a_report_that_follows_the_log(calls, opening, tmp_pa
     page = names["page"].read_text(encoding="utf-8")
     assert list(names["frame"].tool_calls) == [calls]
     assert opening in page and "Secret" not in page
+
+
+def test_the_shops_log_shows_what_the_lesson_says_of_it():
+    one = screen([next(shop_logs())["messages"]], writes=[]).iloc[0]
+    assert one.cost_parallel < min(one.cost, one.cost_programs_low)
+    frame = screen(shop_logs(), writes=["cancel_order"])
+    total = frame.sum(numeric_only=True)
+    assert total.cost_programs_low < total.cost_parallel < total.cost < total.cost_programs_high
+    sure = frame[frame.cost_programs_high < frame.cost_parallel]
+    assert sure.reads.str.contains("get_sales").all()
+    assert recommend(frame, runs_per_day=5000).startswith("Use programs for")

@@ -62,7 +62,7 @@ def _late_orders(chat: _Conversation, dice: Random) -> None:
 
 
 def _best_seller(chat: _Conversation, dice: Random) -> None:
-    skus = dice.sample(list(SHOP.products), dice.randint(2, 8))
+    skus = dice.sample(list(SHOP.products), dice.randint(4, 12))
     chat.say("user", f"Which has sold the most, of {', '.join(skus)}?")
     sold = {sku: sum(day.units for day in chat.call(get_sales, sku=sku).days) for sku in skus}
     best = max(skus, key=lambda sku: sold[sku])
