@@ -13,9 +13,9 @@ import worksheet_plans
 from refresh_notebooks import NOTEBOOKS, execute
 from serving import azure_environment
 
+from ptclab.common import Item
 from ptclab.course.plans import PLANS
 from ptclab.simulator import ScriptedModel, Simulator, listen
-from ptclab.simulator.models.conversation import Item
 
 GUIDE = NOTEBOOKS.parent / "docs" / "instructors.md"
 HEAD = "| Lesson | Requests | Input tokens | Output tokens |\n|---|--:|--:|--:|\n"

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..tools.record import AnyTool
-from ..tools.tool import tool
+from ..tools.tool import AnyTool, tool
 from . import tools as plain
 
 

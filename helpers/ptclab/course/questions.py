@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from ..comparison.grading import mentions
+from ..comparison.checks import mentions
 from .shop import SHOP, TODAY
 
 

@@ -8,8 +8,7 @@ from openai import OpenAI
 
 from ..loop.run import run
 from ..loop.trace import Run, RunError
-from ..tools.record import AnyTool
-from ..tools.tool import tool
+from ..tools.tool import AnyTool, tool
 from .clearer_tools import CLEARER_TOOLS, list_orders
 from .tools import SHOP_TOOLS, get_shipment
 

@@ -1,5 +1,0 @@
-"""The checks are in checks.py."""
-
-from .checks import Equals, equals
-
-__all__ = ["Equals", "equals"]

@@ -1,5 +1,0 @@
-"""These names are in tool.py."""
-
-from .tool import MODES, AnyTool, Mode, Tool
-
-__all__ = ["MODES", "AnyTool", "Mode", "Tool"]

@@ -1,5 +1,0 @@
-"""This name is in arguments.py."""
-
-from .arguments import read_arguments
-
-__all__ = ["read_arguments"]
