@@ -38,6 +38,7 @@ def check_install(python: str, source: str, folder: Path) -> None:
         lessons[2],
     )
     assert "11 units are left" in ran
+    assert " passed" in output(scripts / "pytest", "-q", "course/notebooks/test_shop_agent.py")
 
     with served(python=str(scripts / "python")) as (url, _):
         live = azure_environment(url)

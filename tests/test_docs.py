@@ -73,3 +73,15 @@ def test_the_readme_gives_each_lesson_the_minutes_that_it_asks_for():
     for number, path in LESSONS.items():
         minutes = re.search(r"(\d+) minutes", cells(number)[0].source)[1]
         assert re.search(rf"{path.name}\).*\| {minutes} \|", PAGES["README.md"])
+
+
+def test_each_route_takes_the_sum_of_its_lessons_in_the_readme_and_in_lesson_1():
+    lesson_1 = "\n".join(cell.source for cell in cells("01"))
+    routes = re.findall(r"(?m)^\| (\*\*.+\*\*) \| 1, ([\d, ]+) \| (\d+) \|", PAGES["README.md"])
+    assert len(routes) == 3
+    for name, numbers, total in routes:
+        later = [number.zfill(2) for number in numbers.split(", ")]
+        openings = [cells(number)[0].source for number in ["01", *later]]
+        assert sum(int(re.search(r"(\d+) minutes", text)[1]) for text in openings) == int(total)
+        links = ", ".join(f"[{int(number)}]({LESSONS[number].name})" for number in later)
+        assert f"| {name} | {links} | {total} |" in lesson_1
