@@ -5,7 +5,7 @@ import json
 import pytest
 from support import QUESTION
 
-from ptclab import run, tool
+from ptclab import definitions, run, tool
 from ptclab.course import SHOP_TOOLS, fenced
 from ptclab.course.offline import scripted
 from ptclab.simulator import DirectCall, Plan, Program, ScriptedModel
@@ -136,3 +136,11 @@ missing // the end"""
     assert (len(usual.exchanges), len(serial.exchanges)) == (2, 5)
     assert serial.answer == usual.answer
     assert '"available_units":42' in serial.answer and "(line 7)" in serial.answer
+
+
+@pytest.mark.parametrize("mode", ["parallel", "programmatic"])
+@pytest.mark.parametrize(("code", "failed"), [("null.x", True), ("text(1)", False)])
+def test_a_response_says_when_the_plans_javascript_failed(mode, code, failed):
+    client, model = scripted([Plan("Go", code)])
+    response = client.responses.create(model=model, input="Go", tools=definitions(SHOP_TOOLS, mode))
+    assert getattr(response, "plan_failed", False) is failed

@@ -112,8 +112,7 @@ def usage(conversation: Conversation, output: list[Item]) -> Item:
     received = [item for item in output if not _by_model(item)]
     prefix = prefix_tokens(conversation.body)
     read = prefix + _total(earlier + received)
-    from_cache = _cached(prefix, earlier)
-    to_cache = read - from_cache if read >= SMALLEST_CACHED_PROMPT else 0
+    from_cache, to_cache = cache_use(read, _previous_prompt(prefix, earlier))
     wrote = _total(written)
     reasoning = _total([item for item in written if item["type"] == "reasoning"])
     return {
@@ -125,14 +124,20 @@ def usage(conversation: Conversation, output: list[Item]) -> Item:
     }
 
 
-def _cached(prefix: int, earlier: list[Item]) -> int:
-    """What the model read on its previous turn is taken to be in the prompt cache."""
+def cache_use(prompt: int, previous_prompt: int) -> tuple[int, int]:
+    """How many of a prompt's tokens are read from the prompt cache, and how many written to it."""
+    read = previous_prompt if previous_prompt >= SMALLEST_CACHED_PROMPT else 0
+    written = prompt - read if prompt >= SMALLEST_CACHED_PROMPT else 0
+    return read, written
+
+
+def _previous_prompt(prefix: int, earlier: list[Item]) -> int:
+    """How many tokens the model read on its previous turn."""
     previous_turn = 0  # where the model's latest run of items begins
     for position, (before, item) in enumerate(pairwise(earlier), 1):
         if _by_model(item) and not _by_model(before):
             previous_turn = position
-    read = prefix + _total(earlier[:previous_turn]) if previous_turn else 0
-    return read if read >= SMALLEST_CACHED_PROMPT else 0
+    return prefix + _total(earlier[:previous_turn]) if previous_turn else 0
 
 
 def _by_model(item: Item) -> bool:

@@ -25,7 +25,8 @@ class Responder:
     encrypt_reasoning: bool
     reply: Reply | None = None
     """The turn that a real model took for this response, if it took one."""
-    no_plan: bool = False
+    said: Say | None = None
+    """The scripted model's last message, if it ended its turn with one."""
 
     def output(self) -> list[Item]:
         history = self.conversation.history
@@ -45,7 +46,7 @@ class Responder:
             for action in turn:
                 history += self._items(action)
             if isinstance(turn[-1], Say | FunctionCall):
-                self.no_plan = isinstance(turn[-1], Say) and turn[-1].no_plan
+                self.said = turn[-1] if isinstance(turn[-1], Say) else None
                 break
         else:
             raise unsupported(f"plans that take over {MAX_STEPS} steps without calling a tool")

@@ -82,8 +82,10 @@ def _scripted_response(model: Model, conversation: Conversation, faults: Collect
     tokens = usage(conversation, output)
     response = _envelope(conversation.body, response_id)
     response |= {"simulated": True, "output": output, "usage": tokens}
-    if responder.no_plan:
+    if responder.said and responder.said.no_plan:
         response["no_plan"] = True
+    if responder.said and responder.said.failed:
+        response["plan_failed"] = True
     limit = conversation.body.get("max_output_tokens")
     if limit and tokens["output_tokens"] > limit:
         response |= ENDINGS["cut_off"] | {"output": []}
