@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import openai
 import pytest
@@ -193,6 +194,13 @@ def test_a_long_prompt_that_fits_costs_no_extra_request(endpoint, pages, words):
     seen = endpoint(ollama_with_context(4096, pages))
     assert reading(words).finished
     assert len(seen) == pages + 1
+
+
+def test_a_context_that_the_tools_alone_fill_is_caught(endpoint):
+    endpoint(lambda _: completed(says("A confident answer"), input_tokens=2048))
+    wordy = replace(STOCK_TOOLS[0], description="word " * 900)
+    with pytest.raises(RunError, match="prompt_truncated"):
+        run(*connect(), "Hi", [wordy], mode="parallel")
 
 
 def test_a_client_may_allow_the_cut(endpoint):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ..tools.tool import AnyTool, tool
 from . import tools as plain
+from .tools import get_shipment
 
 
 @dataclass
@@ -54,12 +55,8 @@ def list_products() -> Products:
 def list_orders(customer_id: str) -> Orders:
     """Return the orders of one customer, such as "cus_0". Use: const {orders} = await ..."""
     listed = plain.list_orders(customer_id)
-    return Orders(
-        [
-            Order(o.order_id, o.total, o.delivered, late=not o.delivered and o.due < listed.today)
-            for o in listed.orders
-        ]
-    )
+    late = [order for order in listed.orders if not order.delivered and order.due < listed.today]
+    return Orders([Order(o.order_id, o.total, o.delivered, o in late) for o in listed.orders])
 
 
 @tool
@@ -70,10 +67,4 @@ def get_sales(sku: str, days: int) -> Sales:
     return Sales(sku, sum(day.units for day in plain.get_sales(sku).days[-days:]))
 
 
-CLEARER_TOOLS: list[AnyTool] = [
-    get_product,
-    list_products,
-    list_orders,
-    plain.get_shipment,
-    get_sales,
-]
+CLEARER_TOOLS: list[AnyTool] = [get_product, list_products, list_orders, get_shipment, get_sales]

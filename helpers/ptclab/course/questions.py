@@ -35,52 +35,54 @@ def _city(text: str, order_id: object) -> Question:
 
 
 _PRODUCTS = SHOP.frame("products")
-_SHORT_BY = _PRODUCTS.requested - _PRODUCTS.available
+_STOCK, _DEMAND = _PRODUCTS.available, _PRODUCTS.requested
 _SALES = pd.DataFrame(SHOP.daily_sales)
 _ORDERS = SHOP.frame("orders").join(SHOP.frame("shipments"))
-_LATE = _ORDERS[~_ORDERS.delivered & (_ORDERS.due < TODAY)]
+_UNDELIVERED = _ORDERS[~_ORDERS.delivered]
+_LATE = _UNDELIVERED[_UNDELIVERED.due < TODAY]
 
 
-def _of(customer_id: str, orders: pd.DataFrame = _ORDERS) -> pd.DataFrame:
-    return orders[orders.customer_id == customer_id]
+def _totals(customer_id: str, orders: pd.DataFrame = _ORDERS) -> "pd.Series[int]":
+    return orders[orders.customer_id == customer_id].total
 
 
 TUNING = {
     "left over": _number(
-        "How many units of sku_106 are left once its demand is met?", -_SHORT_BY["sku_106"]
+        "How many units of sku_106 are left once its demand is met?", (_STOCK - _DEMAND)["sku_106"]
     ),
     "two demands": _number(
         "How many units of sku_101 and sku_105 are requested in all?",
-        _PRODUCTS.requested[["sku_101", "sku_105"]].sum(),
+        _DEMAND[["sku_101", "sku_105"]].sum(),
     ),
     "late value": _number(
-        "What is the total value of the late orders of cus_6?", _of("cus_6", _LATE).total.sum()
+        "What is the total value of the late orders of cus_6?", _totals("cus_6", _LATE).sum()
     ),
     "best seller": _highest(
         "Which of sku_121, sku_122 and sku_123 sold the most units in the last 120 days?",
         _SALES[["sku_121", "sku_122", "sku_123"]].sum(),
     ),
-    "lowest stock": _highest("Which product has the fewest units available?", -_PRODUCTS.available),
+    "lowest stock": _highest("Which product has the fewest units available?", -_STOCK),
 }
 """The questions on which the instructions and tools were improved."""
 
 HELD_OUT = {
-    "stock": _number("How many units of sku_108 are available?", _PRODUCTS.available["sku_108"]),
+    "stock": _number("How many units of sku_108 are available?", _STOCK["sku_108"]),
     "city": _city("In which city was the order ord_1042 last seen?", "ord_1042"),
     "spare": _number(
-        "By how many units does the stock of sku_114 exceed its demand?", -_SHORT_BY["sku_114"]
+        "By how many units does the stock of sku_114 exceed its demand?",
+        (_STOCK - _DEMAND)["sku_114"],
     ),
     "three stocks": _number(
         "How many units of sku_104, sku_111 and sku_126 are available altogether?",
-        _PRODUCTS.available[["sku_104", "sku_111", "sku_126"]].sum(),
+        _STOCK[["sku_104", "sku_111", "sku_126"]].sum(),
     ),
     "spent": _number(
-        "What do all the orders of cus_2 add up to, in dollars?", _of("cus_2").total.sum()
+        "What do all the orders of cus_2 add up to, in dollars?", _totals("cus_2").sum()
     ),
-    "largest order": _highest("Which order of cus_5 has the largest total?", _of("cus_5").total),
+    "largest order": _highest("Which order of cus_5 has the largest total?", _totals("cus_5")),
     "undelivered": _number(
         "What is the total value of the orders of cus_4 that have not been delivered?",
-        _of("cus_4").query("not delivered").total.sum(),
+        _totals("cus_4", _UNDELIVERED).sum(),
     ),
     "sold": _number(
         "How many units of sku_117 were sold in the last 120 days?", _SALES["sku_117"].sum()
@@ -88,23 +90,19 @@ HELD_OUT = {
     "last week": _number(
         "How many units of sku_120 were sold in the last 7 days?", _SALES["sku_120"].tail(7).sum()
     ),
-    "all demand": _number(
-        "How many units are requested across all products?", _PRODUCTS.requested.sum()
-    ),
+    "all demand": _number("How many units are requested across all products?", _DEMAND.sum()),
     "worst shortage": _highest(
-        "For which product does demand exceed stock by the most units?", _SHORT_BY
+        "For which product does demand exceed stock by the most units?", _DEMAND - _STOCK
     ),
     "late city": _city(
-        "In which city is the most valuable late order of cus_3?",
-        _of("cus_3", _LATE).total.idxmax(),
+        "In which city is the most valuable late order of cus_3?", _totals("cus_3", _LATE).idxmax()
     ),
 }
 """Written before any tuning, and asked once with each set-up after it."""
 
 TWO_STAGES = {
     "order city": _city(
-        "In which city is the order of cus_2 that has the largest total?",
-        _of("cus_2").total.idxmax(),
+        "In which city is the order of cus_2 that has the largest total?", _totals("cus_2").idxmax()
     ),
 }
 """For a program and then a direct call."""

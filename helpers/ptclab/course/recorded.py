@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from ..common import Item
 from ..connection.client import Client, local_client
 from ..loop.trace import Run
 from ..simulator import RealModel, Simulator
@@ -20,9 +20,9 @@ class Recording:
     questions: str
     label: dict[str, str]
     """The model, the server, its settings and the date."""
-    first_request: dict[str, Any]
+    first_request: Item
     """A sample of what the model was sent."""
-    turns: dict[str, list[dict[str, Any]]]
+    turns: dict[str, list[Item]]
     """For each question and turn: the `tool_outputs` that the model read, and its `response`."""
 
     def replay(self, name: str) -> Run:

@@ -6,16 +6,15 @@ from typing import Any
 
 from openai import OpenAI
 
+from ..common import PROGRAMS
 from ..loop.run import run
 from ..loop.trace import Run, RunError
 from ..tools.tool import AnyTool, tool
 from .clearer_tools import CLEARER_TOOLS, list_orders
 from .tools import SHOP_TOOLS, get_shipment
 
-MAX_TURNS = 3
-"""Enough for a program, one repair and an answer."""
-MAX_OUTPUT_TOKENS = 2000
-"""For each turn. It is there to stop a model that repeats itself for ever."""
+LIMITS: dict[str, Any] = {"max_turns": 3, "max_output_tokens": 2000}
+"""Turns for a program, one repair and an answer. The tokens stop a model that never ends a turn."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,8 @@ class Setup:
 
     def ask(self, client: OpenAI, model: str, question: str) -> Run:
         """Return the run, also where the model's mistakes stopped it."""
-        limits: dict[str, Any] = {"max_turns": MAX_TURNS, "max_output_tokens": MAX_OUTPUT_TOKENS}
         try:
-            return run(client, model, question, self.tools, **limits | self.options)
+            return run(client, model, question, self.tools, **LIMITS | self.options)
         except RunError as error:
             if error.cause == "service":  # says nothing about the model, so it must not be graded
                 raise
@@ -46,7 +44,7 @@ First run a program that only finds the order, and ends with text(order.order_id
 When you have read that id, make a separate function call to look up its shipment.
 Then answer in one sentence."""
 
-FORCE = {"type": "programmatic_tool_calling"}
+FORCE = PROGRAMS
 
 SETUPS = {
     "before": Setup(SHOP_TOOLS),

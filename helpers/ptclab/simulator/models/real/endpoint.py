@@ -11,9 +11,10 @@ from openai import APIConnectionError, APIStatusError, APITimeoutError, OpenAI, 
 from ....common import Item, send_with_extras, without_secrets
 from ...errors import ServiceError
 from ..conversation import text_of
+from .request import text_message
 
 MAX_QUOTED_CHARACTERS = 500
-SMALLEST_CONTEXT = 500
+SMALLEST_CONTEXT = 500  # in tokens; no shorter prompt is cut
 TRUNCATED = (
     "The server cut the prompt to fit the model's context, so the model read only {tokens:,} "
     "tokens of it. Give it a longer context. For Ollama, start the server with a larger "
@@ -21,6 +22,7 @@ TRUNCATED = (
 )
 
 _RETRY_HEADERS = ("retry-after", "x-should-retry", "x-ratelimit-")  # each is a prefix
+_TEXT_FIELDS = ("instructions", "description", "content", "arguments", "output")
 # Tokenizers split text into words, groups of digits and runs of punctuation, and then further.
 _AT_LEAST_A_TOKEN = re.compile(r"[^\w\s]?[^\W\d]{1,16}|\d{1,3}|[^\w\s]+")
 
@@ -36,7 +38,7 @@ class Endpoint:
     def respond(self, body: Item, extras: Item, timeout: float | None) -> Item:
         response = self._post(body, extras, timeout)
         read = _input_tokens(response)
-        least = _least_tokens([{"content": body.get("instructions") or ""}, *body["input"]])
+        least = _least_tokens([body, *body["input"], *body.get("tools", [])])
         can_tell = read and least > SMALLEST_CONTEXT and self._counts_whole_prompt
         is_suspect = read < least or self._looks_full(body["input"], read)
         if can_tell and is_suspect and body.get("truncation") != "auto":
@@ -128,20 +130,17 @@ def _input_tokens(response: Item) -> int:
     return 0
 
 
-def _least_tokens(items: list[Item]) -> int:
-    """The fewest tokens that any model would make of these items' text."""
-    texts = (
-        text_of(item.get("content") or item.get("output") or item.get("arguments") or "")
-        for item in items
-        if item.get("type") != "reasoning"
-    )
-    return sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
+def _least_tokens(parts: list[Item]) -> int:
+    """The fewest tokens that any model would make of the text in these parts of a request."""
+    shown = [part for part in parts if part.get("type") != "reasoning"]
+    texts = [text_of(part.get(field) or "") for part in shown for field in _TEXT_FIELDS]
+    return len(_AT_LEAST_A_TOKEN.findall(" ".join(texts)))
 
 
 def _with_an_older_message(body: Item) -> Item:
     items = list(body["input"])
     after_system = int(items[0].get("role") in ("system", "developer"))
-    items.insert(after_system, {"type": "message", "role": "user", "content": "Hello."})
+    items.insert(after_system, text_message("user", "Hello."))
     return body | {"input": items, "max_output_tokens": 16}
 
 

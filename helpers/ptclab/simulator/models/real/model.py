@@ -14,7 +14,7 @@ from ..model import Action, FunctionCall, Reasoning, Reply
 from ..plans import Program, Say, Search
 from ..structured import schema_of, validator_for
 from .endpoint import Endpoint, bad_gateway, summed
-from .request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest
+from .request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest, text_message
 
 FORMAT_IN_WORDS = (
     "Call tools first for any data that you need. "
@@ -73,9 +73,9 @@ class RealModel:
             *earlier, (_, item) = first.actions
             return replace(first, actions=[*earlier, (Say(answer), item)])
 
-        draft = [_message("assistant", message.text) for message in said if message.text]
+        draft = [text_message("assistant", each.text) for each in said if each.text]
         # Without a message after the model's own, these servers would go on writing that one.
-        history = [*body["input"], *draft, _message("user", ONCE_MORE)]
+        history = [*body["input"], *draft, text_message("user", ONCE_MORE)]
         second = self._ask(request, body | {"input": history})
         usage = summed(first.usage, second.usage)
         return replace(second, usage=usage, ending=second.ending | {"extra_turns": 1})
@@ -89,11 +89,6 @@ def _fitting(answer: str, validator: jsonschema_rs.Validator) -> str | None:
         return text if is_json(text) and validator.is_valid(json.loads(text)) else None
     except ValueError:  # such as half of a surrogate pair
         return None
-
-
-def _message(role: str, text: str) -> Item:
-    part = {"type": "output_text" if role == "assistant" else "input_text", "text": text}
-    return {"type": "message", "role": role, "content": [part]}
 
 
 def _read_reply(response: Item, request: UpstreamRequest) -> Reply:
@@ -141,10 +136,8 @@ def _as_commentary(action: Action) -> Action:
 def _action(item: Item, request: UpstreamRequest, message_is_program: bool) -> Action | None:
     match item["type"]:
         case "reasoning":
-            fields = {name: value for name, value in item.items() if name != "id"}
-            fields["summary"] = item.get("summary") or []
-            fields["encrypted_content"] = item.get("encrypted_content") or NOT_ENCRYPTED
-            return Reasoning(fields)
+            fields = {name: value for name, value in item.items() if name != "id" and value}
+            return Reasoning({"summary": [], "encrypted_content": NOT_ENCRYPTED} | fields)
         case "message":
             return _words(item, message_is_program)
         case "function_call":
@@ -168,14 +161,14 @@ def _words(message: Item, is_program: bool) -> Action | None:
 def _call(name: str, arguments: str, request: UpstreamRequest) -> Action | None:
     if name in request.direct:
         return FunctionCall(name, arguments)
-    if name == request.run_javascript and request.has_programs:
+    if name == request.run_javascript and request.conversation.offers_programs:
         return _program(arguments)
     if name == request.load_tools and request.conversation.offers("tool_search"):
         names = _field(arguments, "names")
         return Search(*map(str, names if isinstance(names, list) else [names]))
     if name in request.deferred or name in request.conversation.namespaces:
         return Search(name)
-    if request.has_programs:
+    if request.conversation.offers_programs:
         # The client may not be given this call. As a program it either runs, where the tool
         # allows that, or fails with the reason, which the model then reads.
         parsed = f"JSON.parse({json.dumps(arguments)})"

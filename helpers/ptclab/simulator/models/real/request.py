@@ -39,7 +39,7 @@ NOT_ENCRYPTED = "none"
 """Stands in for the `encrypted_content` of reasoning that came without any."""
 
 # The local service streams and stores by itself, so the endpoint need support neither.
-_NOT_PASSED_ON = {"stream", "stream_options", "previous_response_id", "tool_choice", "include"}
+_HANDLED_LOCALLY = ("stream", "stream_options", "previous_response_id")
 _FIELDS_OF_A_FUNCTION = ("type", "name", "description", "parameters", "strict")
 # These are ours to set or to translate. Any other field of an item is the endpoint's own.
 _PROTOCOL_FIELDS = {"id", "type", "status", "role", "content", "phase", "name", "arguments"}
@@ -61,7 +61,6 @@ class UpstreamRequest:
 
     def __init__(self, conversation: Conversation) -> None:
         self.conversation = conversation
-        self.has_programs = conversation.offers(PROGRAMS["type"])
         self.run_javascript = self._unused_name("run_javascript")
         self.load_tools = self._unused_name("load_tools")
         self.direct = conversation.callable_by("direct")
@@ -72,7 +71,9 @@ class UpstreamRequest:
     def body(self, more_guidance: str = "") -> Item:
         """Everything that the client asked for."""
         given = self.conversation.body
-        body = _without(given, *_NOT_PASSED_ON, "tools") | {"store": False}
+        body = _without(given, *_HANDLED_LOCALLY, "tools", "tool_choice", "include") | {
+            "store": False
+        }
         body["input"] = self._history()
         if tools := self._functions():
             body["tools"] = tools
@@ -105,7 +106,7 @@ class UpstreamRequest:
     def _asks_for_program(self) -> bool:
         choice = self.conversation.body.get("tool_choice")
         only_programs = choice == "required" and not self.direct
-        return self.has_programs and (choice == PROGRAMS or only_programs)
+        return self.conversation.offers_programs and (choice == PROGRAMS or only_programs)
 
     def _tool_choice(self) -> Item | str | None:
         choice: Item | str | None = self.conversation.body.get("tool_choice")
@@ -127,7 +128,7 @@ class UpstreamRequest:
             {key: value for key, value in defined[name].items() if key in _FIELDS_OF_A_FUNCTION}
             for name in self.direct
         ]
-        if self.has_programs:
+        if self.conversation.offers_programs:
             functions.append(_function(self.run_javascript, RUN_JAVASCRIPT, _CODE))
         if self.deferred:
             # A tool in a namespace is listed only as its whole group.
@@ -138,9 +139,9 @@ class UpstreamRequest:
         return functions
 
     def _guidance(self) -> str:
-        if not (self.has_programs and self.in_programs):
-            return ""
         tools = [self.conversation.functions[name] for name in self.in_programs]
+        if not (self.conversation.offers_programs and tools):
+            return ""
         return GUIDANCE.format(
             name=self.run_javascript,
             declarations="\n".join(map(declaration, tools)),
@@ -155,7 +156,8 @@ class UpstreamRequest:
         for position, item in enumerate(self.conversation.history):
             ids = _BOTH_IDS.fullmatch(item.get("id") or "")
             is_our_reasoning = item["type"] == "reasoning" and not ids
-            if caller_id(item) or is_our_reasoning or _is_empty_turn(item):
+            is_empty_turn = item.get("role") == "assistant" and not text_of(item["content"])
+            if caller_id(item) or is_our_reasoning or is_empty_turn:
                 continue
             if item["type"] == "tool_search_call":
                 search_id = f"call_search_{position}"
@@ -199,8 +201,7 @@ def fields_to_send_back(ours: Item, theirs: Item) -> Item:
     An endpoint may repeat its ids, but may also need them to match reasoning to what follows it.
     So the id is ours, which is unique, followed by theirs.
     """
-    can_carry = ours["type"] in ("message", "function_call", "program")
-    own_fields = _without(theirs, *_PROTOCOL_FIELDS) if can_carry else {}
+    own_fields = _without(theirs, *_PROTOCOL_FIELDS, *ours)
     return own_fields | {"id": f"{ours['id']}-{theirs.get('id') or ''}"}
 
 
@@ -233,7 +234,7 @@ def _with_one_system_message(body: Item, guidance: list[str]) -> Item:
     texts = [text for text in [*given, *guidance] if text]
     if not any(guidance) and len(texts) <= 1 and system in ([], body["input"][:1]):
         return body
-    message = {"type": "message", "role": "system", "content": "\n\n".join(texts)}
+    message = text_message("system", "\n\n".join(texts))
     others = [item for item in body["input"] if not _is_system_text(item)]
     return _without(body, "instructions") | {"input": [message, *others]}
 
@@ -244,8 +245,8 @@ def _is_system_text(item: Item) -> bool:
     return isinstance(item["content"], str) or all("text" in part for part in item["content"])
 
 
-def _is_empty_turn(item: Item) -> bool:
-    return item.get("role") == "assistant" and not text_of(item["content"])
+def text_message(role: str, text: str) -> Item:
+    return {"type": "message", "role": role, "content": text}
 
 
 def _function(name: str, description: str, parameters: Item) -> Item:
