@@ -234,7 +234,7 @@ def test_a_wait_of_minutes_needs_a_budget_that_covers_it(sleeps):
     def client():
         return scripted(httpx2.Response(429, headers={"retry-after": "300"}), [says("Done.")])[0]
 
-    with pytest.raises(RunError, match=r"retry-after: 300.*retry_budget"):
+    with pytest.raises(RunError, match=r"a wait of 300 s.*retry_budget"):
         run(client(), "m", "Hi")
     assert run(client(), "m", "Hi", retry_budget=float("inf")).answer == "Done."
     assert sleeps == [300]

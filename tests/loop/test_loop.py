@@ -447,6 +447,7 @@ def test_the_trace_says_what_answered_what_was_loaded_and_that_nothing_was_print
 def test_a_run_says_when_the_scripted_model_had_no_plan():
     reply = {"status": "completed", "output": [says("Sorry.")], "no_plan": True}
     assert run(scripted(reply)[0], "m", "Hi").no_plan
+    assert run(scripted(reply | {"plan_failed": True})[0], "m", "Hi").exchanges[0].plan_failed
 
 
 ALLOWED = {"type": "allowed_tools", "tools": [{"type": "function", "name": "get_inventory"}]}

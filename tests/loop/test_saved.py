@@ -15,6 +15,7 @@ from ptclab.views.timeline import timeline
 
 VERSION_1 = Path(__file__).parents[1] / "saved_run_v1.json"
 VERSION_2 = VERSION_1.with_name("saved_run_v2.json")
+VERSION_3 = VERSION_1.with_name("saved_run_v3.json")
 
 
 def holds(whole, part):
@@ -23,6 +24,14 @@ def holds(whole, part):
     if isinstance(part, list):
         return len(whole) == len(part) and all(map(holds, whole, part))
     return whole == part
+
+
+def is_saved_again_whole(path, copy):
+    """Nothing is lost or changed, but that the defaults of its release become today's."""
+    save(load(path), copy)
+    was, now = json.loads(path.read_bytes()), json.loads(copy.read_bytes())
+    was["limits"] |= {"threads": 1, "tool_timeout": None}
+    return holds(now, was | {"version": 3}) and load(copy) == load(path)
 
 
 def test_a_file_of_format_1_opens_whole(tmp_path):
@@ -35,11 +44,7 @@ def test_a_file_of_format_1_opens_whole(tmp_path):
     )
     assert replay(loaded, STOCK_TOOLS) == "Calls that gave the same result: 2. Writes not run: 0."
     assert "3 requests" in repr(timeline(loaded))
-    save(loaded, tmp_path / "again.json")
-    was, now = (json.loads(path.read_bytes()) for path in (VERSION_1, tmp_path / "again.json"))
-    assert (was.pop("version"), now.pop("version")) == (1, 2)
-    assert holds(now, was)
-    assert load(tmp_path / "again.json") == loaded
+    assert is_saved_again_whole(VERSION_1, tmp_path / "again.json")
 
 
 def test_a_file_of_format_2_opens_whole(tmp_path):
@@ -49,8 +54,17 @@ def test_a_file_of_format_2_opens_whole(tmp_path):
     assert (loaded.lost_requests, loaded.usage.cache_write_tokens) == (1, 60)
     assert loaded.local_runtime and loaded.policy.show_errors
     assert json.loads(loaded.items[-1]["output"]) == {"error": "get_demand raised LookupError"}
+    assert is_saved_again_whole(VERSION_2, tmp_path / "again.json")
+
+
+def test_a_file_of_format_3_opens_whole(tmp_path):
+    """Nor that one."""
+    loaded = load(VERSION_3)
+    assert [call.decision for call in loaded.calls] == ["allowed", "unknown outcome"]
+    assert (loaded.policy.threads, loaded.policy.tool_timeout, loaded.model_turns) == (32, 60, 2)
+    assert list(loaded.unanswered_writes.values()) == ['refund({"order_id": "ord_1002"})']
     save(loaded, tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(VERSION_2.read_bytes())
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(VERSION_3.read_bytes())
 
 
 @pytest.mark.parametrize("path", [VERSION_1, VERSION_2], ids=lambda path: path.name)
@@ -102,7 +116,7 @@ def test_a_file_saved_again_on_windows_opens(tmp_path, encoding):
     [
         ("{", "", "not JSON"),
         ("ptclab.run", "other", "not a run"),
-        ('"version": 1', '"version": 3', "version 3"),
+        ('"version": 1', '"version": 4', "version 4"),
         ('"call_id"', '"x"', "damaged at exchanges.0"),
         ('"sent"', '"x"', "damaged at exchanges.0.sent"),
     ],

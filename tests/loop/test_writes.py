@@ -12,6 +12,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -61,7 +62,7 @@ def in_a_forked_child(work):
     return child.exitcode
 
 
-@pytest.fixture(params=[1, 2], ids="version {}".format)
+@pytest.fixture(params=[1, 3], ids="version {}".format)
 def saved(request, tmp_path):
     """The file of a run that waits for approval."""
     path = tmp_path / "runs" / "run.json"
@@ -215,7 +216,7 @@ def test_another_resume_that_writes_during_the_approval_is_noticed(saved_early):
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no POSIX file modes")
 def test_a_mark_is_private_since_it_holds_arguments(saved_early, users_marks):
     resumed(saved_early, paying(str), 1)()
-    marks = [*users_marks.glob("writes/*/*"), *saved_early.parent.glob(f"{FOLDER}/*/*")]
+    marks = [*users_marks.glob("writes/*/*/*"), *saved_early.parent.glob(f"{FOLDER}/*/*/*")]
     assert [mark.stat().st_mode & 0o777 for mark in marks] == [0o600] * 2
 
 
@@ -244,6 +245,34 @@ def test_an_older_mark_protects_a_later_write_in_any_order(resumed_by_0_2, name)
     assert "started a later call of pay" in str(error)
     held_back(go_on, results={error.call.call_id: 6})
     assert paid == []
+
+
+def test_an_older_mark_still_protects_once_the_run_is_saved_again(resumed_by_0_2):
+    paid, again = [], resumed_by_0_2 / "again.json"
+    go_on = resumed(resumed_by_0_2 / "early.json", paying(paid.append), 6, 5)
+    stopped = held_back(go_on, results={held_back(go_on).call.call_id: 6}).run
+    save(stopped, again)
+    assert "a later call of pay" in str(held_back(resumed(again, paying(paid.append))))
+    assert paid == []
+
+
+def test_of_two_resumes_that_race_to_different_writes_exactly_one_starts(saved_early, monkeypatch):
+    both_have_looked, mkdir = threading.Barrier(2, timeout=30), Path.mkdir
+
+    def at_the_same_moment(path, *arguments, **options):
+        if FOLDER in path.parts and path.name == "1" and options.get("parents"):
+            both_have_looked.wait()
+        mkdir(path, *arguments, **options)
+
+    def pay(amount):
+        with suppress(RunError):
+            resumed(saved_early, paying(paid.append), amount)()
+
+    paid = []
+    monkeypatch.setattr(Path, "mkdir", at_the_same_moment)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(pay, [1, 2]))
+    assert paid in ([1], [2])
 
 
 def test_a_write_that_cannot_be_marked_beside_its_file_does_not_start(saved):
@@ -308,6 +337,16 @@ def test_a_second_interrupt_ends_a_write_that_hangs_and_it_is_not_started_again(
         run(asks_to_pay(), "m", "Pay", paying(transfer), **YES)
     assert approved(raised.value.run, paying(transfer)) == "unknown outcome"
     assert steps == ["debit", "credit"]
+
+
+def test_an_interrupt_is_not_lost_where_the_write_then_fails():
+    def transfer(_):
+        signal.raise_signal(signal.SIGINT)
+        raise ConnectionError
+
+    with pytest.raises(RunInterrupted) as raised:
+        run(asks_to_pay(), "m", "Pay", paying(transfer), **YES)
+    assert "raised ConnectionError" in raised.value.run.calls[0].error
 
 
 def test_an_applications_own_handler_of_sigterm_waits_for_a_write():

@@ -1,18 +1,17 @@
-"""Decide which calls of a response may run: budgets, arguments, authorisation and approval."""
+"""Answer a response's calls: check them all, and then permit, run and log each in turn."""
 
-import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from ..common import PROGRAMS
 from ..tools.tool import AnyTool
-from .jobs import Job, audit, run_together
+from .jobs import Job, as_error_output, audit, log_once, run_here, run_in_threads
 from .marks import mark_as_settled, require_never_started
 from .policy import ProposedCall
 from .request import advice_on_programs
-from .trace import Call, Run, RunError, refuse
+from .trace import Budget, Call, Run, RunError, refuse
 
 
 def answer_calls(run: Run, tools: dict[str, AnyTool]) -> None:
@@ -20,52 +19,45 @@ def answer_calls(run: Run, tools: dict[str, AnyTool]) -> None:
     calls = [call for call in run.latest_calls if call.output is None]
     if not calls:
         return
-    unlogged = {call.call_id: call for call in calls}
+    run.in_progress.unlogged = {call.call_id for call in calls}
     try:
-        _require_room_for(run, calls)
+        check_budgets(run, calls)
         jobs = _checked_jobs(run, calls, tools)
         first_wave = max(call.wave for call in run.latest_calls) + 1
         for number, wave in enumerate(_waves(jobs, run.policy.threads), first_wave):
-            cleared = list(_cleared(wave))
-            for job in cleared:
+            permitted = list(_permitted(wave))
+            for job in permitted:
                 job.call.wave = number
-                del unlogged[job.call.call_id]  # `run_together` logs these
-            for job, failure in run_together(cleared, run.policy):
-                if not job.may_show_failure(failure):
-                    raise failure
-                _show_to_the_model(job.call, failure.message)  # its quote may hold a secret
+            if run.policy.uses_threads or any(job.thread for job in permitted):
+                run_in_threads(permitted, run.policy)
+            elif permitted:
+                run_here(permitted[0])  # without threads, a wave is one call
+            log_once(run, [job.call for job in wave], tools)
     finally:
-        for call in unlogged.values():
-            audit(call, tools.get(call.name))
+        log_once(run, calls, tools)
 
 
-def _require_room_for(run: Run, calls: list[Call]) -> None:
-    try:
-        check_budgets(run)
-    except RunError:
-        for call in calls:
-            call.decision = "budget"
-        raise
-
-
-def check_budgets(run: Run) -> None:
+def check_budgets(run: Run, waiting: Sequence[Call] = ()) -> None:
+    """Raise if a budget is spent, and note that on the calls that were `waiting` to run."""
     policy = run.policy
+
+    def spent(budget: Budget, message: str, quote: str = "") -> RunError:
+        for call in waiting:
+            call.decision = "budget"
+        return RunError("budget", message, run, budget=budget, quote=quote)
+
     # Any request may turn out to be a model turn, so one must be left before each.
     if run.model_turns >= policy.max_turns:
-        message = f"No answer within max_turns={policy.max_turns} model turns."
-        raise RunError("budget", message, run, budget="max_turns")
+        raise spent("max_turns", f"No answer within max_turns={policy.max_turns} model turns.")
     if (asked := len(run.calls)) > policy.max_calls:
         message = f"{asked} tool calls were asked for, which is over max_calls={policy.max_calls}."
-        raise RunError("budget", message, run, budget="max_calls")
-    if policy.stop_if is None:
-        return
+        raise spent("max_calls", message)
     try:
-        reason = policy.stop_if(run)
+        reason = policy.stop_if(run) if policy.stop_if else None
     except Exception as error:
-        message = f"stop_if raised {type(error).__name__}"
-        raise RunError("budget", message, run, budget="stop_if", quote=str(error)) from error
+        raise spent("stop_if", f"stop_if raised {type(error).__name__}", str(error)) from error
     if reason:
-        raise RunError("budget", str(reason), run, budget="stop_if")
+        raise spent("stop_if", str(reason))
 
 
 def _checked_jobs(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> list[Job]:
@@ -73,89 +65,70 @@ def _checked_jobs(run: Run, calls: list[Call], tools: dict[str, AnyTool]) -> lis
     jobs = []
     for call in calls:
         try:
-            arguments = checked_arguments(run, call, tools, run.policy.user)
+            jobs.append(checked_job(run, call, tools, run.policy.user))
         except RunError as error:
             if not _model_can_mend(run, call, error):
                 raise
             # A ValueError says what is wrong with the arguments. Another's text may hold a secret.
             is_about_arguments = isinstance(error.__cause__, ValueError)
-            _show_to_the_model(call, str(error) if is_about_arguments else error.message)
-        else:
-            jobs.append(Job(run, call, tools[call.name], arguments))
+            call.output = as_error_output(str(error) if is_about_arguments else error.message)
     return jobs
 
 
-def checked_arguments(
-    run: Run, call: Call, tools: dict[str, AnyTool], user: object
-) -> dict[str, Any]:
-    """Return the parsed arguments of a call that its tool accepts, or raise RunError."""
+def checked_job(run: Run, call: Call, tools: dict[str, AnyTool], user: object) -> Job:
+    """Return the job of a call that its tool accepts, or raise RunError."""
     tool = tools.get(call.name)
     if tool is None:
-        advice = advice_on_programs(run) if _calls_the_programs_entry(call) else ""
+        advice = advice_on_programs(run) if call.name in _NAMES_FOR_PROGRAMS else ""
         raise refuse(run, call, "unknown tool", f"Unknown tool {call.name!r}.{advice}")
     if call.origin not in tool.callers(run.mode):
-        allowed = " and ".join(tool.callers(run.mode))
-        message = (
-            f"A {call.origin} call arrived for {call.name}, which allows {allowed} callers only."
-        )
+        only = " and ".join(tool.callers(run.mode))
+        message = f"A {call.origin} call arrived for {call.name}, which allows {only} callers only."
         raise refuse(run, call, "caller", message + advice_on_programs(run))
     try:
         arguments = tool.signature.parse(call.arguments, call.origin)
-    except ValueError as error:
+    except Exception as error:
         message = f"Bad arguments for {call.name}"
-        raise refuse(run, call, "arguments", message, quote=str(error)) from error
-    except Exception as error:  # a validator of the reader's own may raise anything
-        message = f"Bad arguments for {call.name}: a validator raised {type(error).__name__}"
+        if not isinstance(error, ValueError):
+            message += f": a validator raised {type(error).__name__}"
         raise refuse(run, call, "arguments", message, quote=str(error)) from error
     if tool.signature.user_parameters and user is None:
         message = f"{call.name} needs to know your application's user, and no user= was given."
         raise refuse(run, call, "denied", message)
-    return arguments
+    return Job(run, call, tool, arguments, user)
 
 
-def _calls_the_programs_entry(call: Call) -> bool:
-    """An endpoint that knows no programs may offer their entry to the model as a function."""
-    return call.name in ("", PROGRAMS["type"])
+_NAMES_FOR_PROGRAMS = ("", PROGRAMS["type"])
+"""An endpoint that knows no programs may offer their entry to the model as a function."""
 
 
 def _model_can_mend(run: Run, call: Call, error: RunError) -> bool:
     """Whether a malformed call is answered with its error. A program would take that for data."""
     if not run.policy.show_errors or call.in_program or call.status != "not run":
         return False
-    if error.cause == "caller" or _calls_the_programs_entry(call):
+    if error.cause == "caller" or call.name in _NAMES_FOR_PROGRAMS:
         return not advice_on_programs(run)  # it cannot mend an endpoint that ignores programs
     return error.cause in ("unknown tool", "arguments")
-
-
-def _show_to_the_model(call: Call, words: str) -> None:
-    call.output = json.dumps({"error": words})
 
 
 def _waves(jobs: list[Job], threads: int) -> Iterator[list[Job]]:
     """Split the jobs, in order, into groups that may run at the same time."""
     for alone, group in groupby(jobs, key=lambda job: job.tool.writes or threads <= 1):
         if alone:
-            for job in group:
-                yield [job]
+            yield from ([job] for job in group)
         else:
             yield list(group)
 
 
-def _cleared(wave: list[Job]) -> Iterator[Job]:
+def _permitted(wave: list[Job]) -> Iterator[Job]:
     """Yield each job once it is permitted, or else its earlier attempt that is still running."""
     for job in wave:
         earlier = job.run.in_progress.jobs.get(job.call.call_id)
-        if earlier and not earlier.is_going:  # asked first, since it may end at any moment
-            earlier = None
-        if job.call.output is not None:
-            continue  # a late result has just come in
-        if earlier and (earlier.tool.writes or job.call.status != "timed out"):
+        if earlier and earlier.is_worth_waiting_for:
             yield earlier
-            continue
-        if job.starts_at_most_once:
-            require_never_started(job.run, job.call)
-        _require_permission(job)
-        yield job
+        elif job.call.output is None:  # or a late result has just come in
+            _require_permission(job)
+            yield job
 
 
 def _require_permission(job: Job) -> None:
@@ -170,18 +143,18 @@ def _require_permission(job: Job) -> None:
             message = f"Checking {call.name} raised {type(error).__name__}"
             raise refuse(run, call, "denied", message, quote=str(error)) from error
 
-    if authorize is not None and not _is_true(ask(authorize, run.policy.user, proposed)):
+    if job.starts_at_most_once:
+        require_never_started(run, call)
+    if authorize is not None and not _is_true(ask(authorize, job.user, proposed)):
         raise refuse(run, call, "denied", f"The user is not authorised for this {call.name} call.")
-    if not job.tool.writes:
-        call.decision = "allowed"
-        return
-    verdict = None if approve is None else ask(approve, proposed)
-    if verdict is None:
-        message = f"{call.name} writes and needs approval: pass approve= to run or resume."
-        raise refuse(run, call, "needs approval", message)
-    if not _is_true(verdict):
-        raise refuse(run, call, "declined", f"Approval for {call.name} was declined.")
-    call.decision = "approved"
+    if job.tool.writes:
+        verdict = None if approve is None else ask(approve, proposed)
+        if verdict is None:
+            message = f"{call.name} writes and needs approval: pass approve= to run or resume."
+            raise refuse(run, call, "needs approval", message)
+        if not _is_true(verdict):
+            raise refuse(run, call, "declined", f"Approval for {call.name} was declined.")
+    call.decision = "approved" if job.tool.writes else "allowed"
 
 
 def _is_true(answer: object) -> bool:

@@ -23,8 +23,6 @@ class ProposedCall:
     origin: str
 
 
-Authorize = Callable[[Any, ProposedCall], bool]
-Approve = Callable[[ProposedCall], bool | None]
 StopIf = Callable[[Any], str | None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,8 +40,8 @@ class Policy:
     on_wait: Callable[[str], object] = print
     show_errors: bool = False
     user: Any = field(default=None, repr=False)
-    authorize: Authorize | None = None
-    approve: Approve | None = None
+    authorize: Callable[[Any, ProposedCall], bool] | None = None
+    approve: Callable[[ProposedCall], bool | None] | None = None
     timeout: float | None = None
     extra_headers: Mapping[str, str] | None = field(default=None, repr=False)
     extra_query: Mapping[str, str] | None = field(default=None, repr=False)
@@ -99,30 +97,11 @@ def lists_policy_keywords(*, with_defaults: bool = True) -> Callable[[Function],
     return decorate
 
 
-_SET_BY_RUN = {
-    "store": "a run keeps its own history",
-    "previous_response_id": "a run keeps its own history",
-    "conversation": "a run keeps its own history",
-    "background": "a run waits for each response",
-    "stream": "a run waits for whole responses",
-    "parallel_tool_calls": "mode= decides that",
-    "input": "the prompt is the input",
-    "tools": "the tools come from the fourth argument",
-    "model": "the model comes from the second argument",
-}
-_MAY_BE_SWITCHED_OFF = ("store", "stream", "background")
-
-
 def check_client(client: object) -> None:
-    if isinstance(client, AsyncOpenAI):
+    if isinstance(client, AsyncOpenAI) or not hasattr(client, "with_options"):
         raise TypeError(
-            "The client must be synchronous: pass OpenAI(...), not AsyncOpenAI(...). "
-            "From async code, use `await asyncio.to_thread(run, client, ...)`."
-        )
-    if not hasattr(client, "with_options"):
-        raise TypeError(
-            f"The first argument must be an OpenAI client, not a {type(client).__name__}. "
-            "`client, model = connect()` gives you one."
+            f"The client must be synchronous, such as OpenAI(...), not a {type(client).__name__}. "
+            "`client, model = connect()` gives you one. In async code, use asyncio.to_thread."
         )
 
 
@@ -142,20 +121,28 @@ def opening_items(prompt: str | Sequence[Item]) -> list[Item]:
     return items
 
 
+_SET_BY_RUN = ("model", "input", "tools", "parallel_tool_calls")
+_MUST_BE_OFF = ("store", "previous_response_id", "conversation", "stream", "background")
+
+
 def checked_options(keywords: Item, also: Sequence[str] = ()) -> Item:
     """Return the options to send, refusing a mistyped name and any that would break the loop.
 
     `also` names the caller's own keywords, to be suggested for a typo.
     """
+    parameters = openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming
+    known = [*parameters.__annotations__, "extra_body"]
     options = {name: value for name, value in keywords.items() if name not in POLICY_KEYWORDS}
     for name in options:
-        if name not in _options():
-            raise TypeError(_unknown_keyword(name, [*also, "mode", *POLICY_KEYWORDS, *_options()]))
+        if name not in known:
+            raise TypeError(_unknown_keyword(name, {*also, "mode", *POLICY_KEYWORDS, *known}))
     options |= options.pop("extra_body", None) or {}
     for name, value in options.items():
-        switched_off = name in _MAY_BE_SWITCHED_OFF and not value
-        if name in _SET_BY_RUN and not switched_off:
-            raise ValueError(f"run() does not take {name}={value!r}: {_SET_BY_RUN[name]}.")
+        if name in _SET_BY_RUN or (name in _MUST_BE_OFF and value):
+            raise ValueError(
+                f"run() does not take {name}={value!r}. It keeps its own history, waits for whole "
+                "responses, and makes each request from its model, prompt, tools and mode."
+            )
         try:
             json.dumps(value, allow_nan=False)
         except (TypeError, ValueError):
@@ -163,16 +150,11 @@ def checked_options(keywords: Item, also: Sequence[str] = ()) -> Item:
     return options
 
 
-def _unknown_keyword(name: str, known: list[str]) -> str:
-    usable = {each for each in known if each != name and each not in _SET_BY_RUN}
+def _unknown_keyword(name: str, known: set[str]) -> str:
+    usable = known - {name, *_SET_BY_RUN, *_MUST_BE_OFF}
     near = " or ".join(f"{each}=" for each in get_close_matches(name, usable, n=2))
     guess = f" Did you mean {near}?" if near else ""
     return (
         f"Unexpected keyword {name}=.{guess} "
         f"To send an option that the SDK does not know, use extra_body={{{name!r}: ...}}."
     )
-
-
-def _options() -> list[str]:
-    parameters = openai.types.responses.response_create_params.ResponseCreateParamsNonStreaming
-    return [*parameters.__annotations__, "extra_body"]

@@ -19,12 +19,7 @@ from .trace import Call, Exchange, Run, RunError, Usage, message_text
 BACK_OFF = wait_exponential(multiplier=0.4, max=8) + wait_random(0, 0.1)
 SHORTEST_WAIT = 0.05  # so that any budget runs out, however little the service asks for
 MAX_FAILED_ATTEMPTS = 4  # unlike a 429, a 5xx or a lost reply may have been billed
-THROTTLED = "HTTP 429"
 OUT_OF_QUOTA = "insufficient_quota"
-USE_THE_LOCAL_RUNTIME = (
-    "To run programs on this machine, set PTCLAB_RUNTIME=local and use connect(). "
-    'To do without programs, pass mode="parallel".'
-)
 
 
 def send(client: OpenAI, run: Run, body: Item, extras: Item) -> list[Item]:
@@ -59,42 +54,39 @@ def send(client: OpenAI, run: Run, body: Item, extras: Item) -> list[Item]:
 
 def _post_with_retries(client: OpenAI, run: Run, retries: list[str], body: Item) -> Any:
     """Return the response's JSON. Each failure that is waited out is named in `retries`."""
-
-    def should_give_up(state: RetryCallState) -> bool:
-        failures = [*retries, _name_of(_error_in(state))]
-        too_many = len(failures) - failures.count(THROTTLED) >= MAX_FAILED_ATTEMPTS
-        return too_many or state.idle_for + state.upcoming_sleep > run.policy.retry_budget
-
-    def announce(state: RetryCallState) -> None:
-        retries.append(_name_of(_error_in(state)))
-        run.policy.on_wait(f"{retries[-1]}: trying again in {state.upcoming_sleep:.1f} s")
-
-    retrying = Retrying(
-        retry=retry_if_exception(_is_transient),
-        wait=lambda state: _wait_asked_for(_error_in(state)) or BACK_OFF(state),
-        stop=should_give_up,
-        before_sleep=announce,
-        reraise=True,
-    )
-    return retrying(_post, client, run, body)
-
-
-def _post(client: OpenAI, run: Run, body: Item) -> Any:
-    options: RequestOptions = {
-        "max_retries": 0,
-        "headers": run.policy.extra_headers or {},
-        "params": run.policy.extra_query or {},
-    }
-    if run.policy.timeout is not None:
-        options["timeout"] = run.policy.timeout
+    policy = run.policy
+    headers, query = policy.extra_headers or {}, policy.extra_query or {}
+    options: RequestOptions = {"max_retries": 0, "headers": headers, "params": query}
+    if policy.timeout is not None:
+        options["timeout"] = policy.timeout
     # Given a dict, the SDK would walk the whole history in Python, for every request.
     as_data = partial(to_jsonable_python, exclude_none=True)  # for an SDK object in the prompt
     content = json.dumps(body, separators=(",", ":"), allow_nan=False, default=as_data).encode()
-    try:
-        return client.post("/responses", content=content, cast_to=object, options=options)
-    except BaseException as error:
-        run.lost_requests += _may_be_billed(error)
-        raise
+    errors: list[BaseException] = []
+
+    def post() -> Any:
+        try:
+            return client.post("/responses", content=content, cast_to=object, options=options)
+        except BaseException as error:
+            errors.append(error)
+            run.lost_requests += _may_be_billed(error)
+            raise
+
+    def should_give_up(state: RetryCallState) -> bool:
+        too_many = sum(_name_of(error) != "HTTP 429" for error in errors) >= MAX_FAILED_ATTEMPTS
+        return too_many or state.idle_for + state.upcoming_sleep > policy.retry_budget
+
+    def announce(state: RetryCallState) -> None:
+        retries.append(_name_of(errors[-1]))
+        policy.on_wait(f"{retries[-1]}: trying again in {state.upcoming_sleep:.1f} s")
+
+    return Retrying(
+        retry=retry_if_exception(_is_transient),
+        wait=lambda state: _wait_asked_for(errors[-1]) or BACK_OFF(state),
+        stop=should_give_up,
+        before_sleep=announce,
+        reraise=True,
+    )(post)
 
 
 def _may_be_billed(error: BaseException) -> bool:
@@ -117,7 +109,7 @@ def _is_transient(error: BaseException) -> bool:
     return error.status_code in (409, 429) or _may_be_billed(error)
 
 
-def _wait_asked_for(error: BaseException | None) -> float | None:
+def _wait_asked_for(error: BaseException) -> float | None:
     """Return the seconds that the service asks for: as a date, in seconds or in milliseconds."""
     if not isinstance(error, APIStatusError):
         return None
@@ -131,11 +123,7 @@ def _wait_asked_for(error: BaseException | None) -> float | None:
     return max(seconds, SHORTEST_WAIT) if seconds > 0 else None
 
 
-def _error_in(state: RetryCallState) -> BaseException | None:
-    return state.outcome.exception() if state.outcome else None
-
-
-def _name_of(error: BaseException | None) -> str:
+def _name_of(error: BaseException) -> str:
     return f"HTTP {error.status_code}" if isinstance(error, APIStatusError) else "No reply"
 
 
@@ -152,6 +140,7 @@ def _read(response: Any, client: OpenAI, run: Run) -> Exchange:
             simulated=bool(response.get("simulated")),
             local_runtime=response.get("runtime") == "local",
             no_plan=bool(response.get("no_plan")),
+            plan_failed=bool(response.get("plan_failed")),
             extra_turns=int(response.get("extra_turns") or 0),
         )
         for item in exchange.output:
@@ -160,16 +149,16 @@ def _read(response: Any, client: OpenAI, run: Run) -> Exchange:
             elif item["type"] == "function_call" and exchange.status == "completed":
                 # A server may leave out a field that is empty. The call is checked before it runs.
                 name, arguments = item.get("name") or "", item.get("arguments") or ""
+                if not isinstance(name, str) or not isinstance(arguments, str):
+                    raise TypeError("a call's name and arguments must be text")
                 exchange.calls.append(Call(item["call_id"], name, arguments, item.get("caller")))
-    except (AttributeError, KeyError, TypeError, ValueError):
-        fault = _why(response, client, run)
-    else:
-        texts = [text for call in exchange.calls for text in (call.name, call.arguments)]
-        if all(isinstance(text, str) for text in texts):
-            return exchange
-        fault = ": a call's name and arguments must be text"
-    advice = advice_on_programs(run) if isinstance(response, dict) and "output" in response else ""
-    raise RunError("service", f"The reply is not from the Responses API{fault}.{advice}", run)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        why = _why(response, client, run) or f" ({describe(error, client, run.policy.secrets)})"
+        has_items = isinstance(response, dict) and "output" in response
+        advice = advice_on_programs(run) if has_items else ""
+        message = f"The reply is not from the Responses API{why}.{advice}"
+        raise RunError("service", message, run) from None
+    return exchange
 
 
 def _usage(usage: Item) -> Usage:
@@ -247,21 +236,13 @@ def is_untrusted_certificate(error: BaseException | None) -> bool:
 
 
 def _advice_on_status(error: APIStatusError, text: str, run: Run) -> str:
-    if _is_transient(error):
-        for header in ("retry-after-ms", "retry-after"):
-            if asked := error.response.headers.get(header):
-                return f" It asks for a wait ({header}: {asked}), which must fit in retry_budget."
-    if run.mode != "programmatic" or run.accepted:
-        return ""
+    if _is_transient(error) and (seconds := _wait_asked_for(error)):
+        return f" It asks for a wait of {seconds:g} s, which must fit in retry_budget."
     # Only programs need these three, and an endpoint's refusal names the one that it stopped at.
     fields = (PROGRAMS["type"], "allowed_callers", "output_schema")
     named = [field for field in fields if field in f"{error.param} {text}"]
-    if named == ["output_schema"] and error.code != "unknown_parameter":
-        return _advice_on_output_schemas(run)
-    return f" This endpoint does not seem to run programs. {USE_THE_LOCAL_RUNTIME}" if named else ""
-
-
-def _advice_on_output_schemas(run: Run) -> str:
+    if named != ["output_schema"] or error.code == "unknown_parameter":
+        return advice_on_programs(run) if named else ""
     typed = [function for function in run.functions if "output_schema" in function]
     names = [each["name"] for each in typed if each["output_schema"].get("type") != "object"]
     if not names:
@@ -273,12 +254,12 @@ def _advice_on_output_schemas(run: Run) -> str:
 
 
 def advice_on_programs(run: Run) -> str:
-    """Some endpoints accept the entry that switches programs on, and then ignore it."""
+    """Some endpoints refuse the entry that switches programs on, and some ignore it."""
     known_to_run_programs = run.simulated or run.local_runtime or run.programs
     by_the_model = all(call.origin == "direct" for call in run.calls)
     if run.mode != "programmatic" or known_to_run_programs or not by_the_model:
         return ""
     return (
-        " The model has written no program, so this endpoint may be ignoring the "
-        f"programmatic_tool_calling entry. {USE_THE_LOCAL_RUNTIME}"
+        " This endpoint does not seem to run programs. To run them on this machine, set "
+        'PTCLAB_RUNTIME=local and use connect(). To do without them, pass mode="parallel".'
     )

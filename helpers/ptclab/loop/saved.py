@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -14,18 +14,15 @@ from ..common import Item, write_privately
 from ..tools.tool import AnyTool, Mode
 from ..tools.toolset import by_name
 from ..tools.values import differences
-from .calls import checked_arguments
+from .calls import checked_job
 from .jobs import result_of
-from .marks import note_earlier_writes
+from .marks import note_earlier_writes, writes_marked_by_0_2
 from .policy import Policy
 from .run import new_items
 from .trace import Exchange, Run, RunError
 
 FORMAT = "ptclab.run"
-VERSION = 2
-NOT_CHOSEN = {"threads": 32, "tool_timeout": 60.0}
-"""What a file holds for these two when the caller left them out. If the caller gave these very
-values, the file lists their names under `chosen`."""
+VERSION = 3
 
 
 @dataclass
@@ -33,14 +30,15 @@ class _Limits:
     max_turns: int | float
     max_calls: int | float
     threads: int | float
-    tool_timeout: float
+    tool_timeout: float | None
     retry_budget: float
-    show_errors: bool
-    chosen: list[str] = field(default_factory=list)
+    show_errors: bool = False
 
 
-@dataclass
+@dataclass(kw_only=True)
 class _Saved:
+    """What a file holds. A field that an earlier version lacks has a default."""
+
     run_id: str
     model: str
     mode: Mode
@@ -51,13 +49,13 @@ class _Saved:
     answer: str | None
     refusal: str | None
     stopped: str | None
-    lost_requests: int
+    lost_requests: int = 0
+    unanswered_writes: dict[str, str] = field(default_factory=dict)
     limits: _Limits
     guards: list[Literal["authorize", "stop_if"]]
     """Which of these the run had. A function cannot be saved."""
 
 
-_LIMITS = [each.name for each in fields(_Limits) if each.name != "chosen"]
 _RUN_FIELDS = [each.name for each in fields(_Saved) if each.name not in ("limits", "guards")]
 
 
@@ -74,26 +72,19 @@ def save(run: Run, path: str | os.PathLike[str], *, overwrite: bool = False) -> 
     write_privately(target, (json.dumps(_as_data(run), indent=1) + "\n").encode())
 
 
-def _as_data(run: Run) -> dict[str, Any]:
-    limits = {name: getattr(run.policy, name) for name in _LIMITS}
-    chosen = [name for name, value in NOT_CHOSEN.items() if limits[name] == value]
-    limits |= {name: NOT_CHOSEN[name] for name in NOT_CHOSEN if limits[name] == vars(Policy)[name]}
+def _as_data(run: Run) -> Item:
     saved = _Saved(
         **{name: getattr(run, name) for name in _RUN_FIELDS},
-        limits=_Limits(**limits, chosen=chosen),
+        limits=_Limits(*(getattr(run.policy, each.name) for each in fields(_Limits))),
         guards=[
             name
             for name in ("authorize", "stop_if")
             if getattr(run.policy, name) is not None or name in run.missing_guards
         ],
     )
-    data: dict[str, Any] = TypeAdapter(_Saved).dump_python(saved)
-    if not chosen:
-        del data["limits"]["chosen"]
+    data: Item = TypeAdapter(_Saved).dump_python(saved)
     data["stopped"] = _unquoted(run.stopped, run.stopped_quote)
     for exchange in data["exchanges"]:
-        if not exchange["extra_turns"]:
-            del exchange["extra_turns"]
         for call in exchange["calls"]:
             call["error"] = _unquoted(call["error"], call.pop("error_quote"))
     return {"format": FORMAT, "version": VERSION} | data
@@ -106,57 +97,53 @@ def _unquoted(text: str | None, quote: str) -> str | None:
 def load(path: str | os.PathLike[str]) -> Run:
     """Read a saved run, to view, replay or resume."""
     source = Path(path).expanduser()
-    saved = _read(source)
-    limits = {name: getattr(saved.limits, name) for name in _LIMITS}
-    for name, value in NOT_CHOSEN.items():
-        if limits[name] == value and name not in saved.limits.chosen:
-            del limits[name]
+    version, saved = _read(source)
     run = Run(
         **{name: getattr(saved, name) for name in _RUN_FIELDS},
-        policy=Policy(**limits),
+        policy=Policy(**vars(saved.limits)),
         missing_guards=list(saved.guards),
         saved_in={source.resolve().parent},
     )
+    if version < 3:
+        # Such a file holds these two values also where the caller left the keywords out.
+        if run.policy.threads == 32:
+            run.policy = replace(run.policy, threads=Policy.threads)
+        if run.policy.tool_timeout == 60:
+            run.policy = replace(run.policy, tool_timeout=Policy.tool_timeout)
+        run.unanswered_writes = writes_marked_by_0_2(run)
     run.unsent = new_items(run)
     note_earlier_writes(run)
     return run
 
 
-def _read(path: Path) -> _Saved:
+def _read(path: Path) -> tuple[int, _Saved]:
     try:
         data = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not JSON: {error}") from None
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ValueError(f"{path} is not a run saved by ptclab.")
-    if data.get("version") == 1:
-        data = _from_version_1(data)
-    elif data.get("version") != VERSION:
+    if data.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"{path} has format version {data.get('version')!r}, and this ptclab reads up to "
             f"version {VERSION}. Upgrade ptclab."
         )
+    if data["version"] == 1:
+        data["run_id"] = _id_of_version_1(data)
     try:
-        return TypeAdapter(_Saved).validate_python(data)
+        return data["version"], TypeAdapter(_Saved).validate_python(data)
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise ValueError(f"{path} is damaged at {place}: {problem['msg']}") from None
 
 
-def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:
-    """Add what version 2 added. The new fields of an exchange take their defaults."""
-    exchanges, limits = data.get("exchanges"), data.get("limits")
-    # The first exchange, with its duration, differs between runs and is the same in all the
-    # files of one run. Its calls are left out, since they change as the run goes on.
-    if isinstance(exchanges, list) and exchanges and isinstance(exchanges[0], dict):
-        identity = {name: exchanges[0].get(name) for name in ("sent", "output", "seconds")}
-    else:
-        identity = data
-    run_id = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
-    if isinstance(limits, dict):
-        limits = limits | {"show_errors": False}
-    return data | {"run_id": run_id, "lost_requests": 0, "limits": limits}
+def _id_of_version_1(data: Item) -> str:
+    """The first exchange, less its calls, differs between runs and never changes within one."""
+    match data.get("exchanges"):
+        case [dict(first), *_]:
+            data = {name: first.get(name) for name in ("sent", "output", "seconds")}
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class Divergence(AssertionError):
@@ -183,13 +170,12 @@ def replay(
     skipped = 0
     for number, (request, call) in enumerate(finished, 1):
         where = f"Request {request}, call {number}, {call.name}({call.arguments[:200]})"
-        copy = replace(call)  # a refusal is noted on the call
         try:
-            arguments = checked_arguments(run, copy, named, user)
-            if named[call.name].writes and not run_writes:
+            job = checked_job(run, replace(call), named, user)  # a refusal is noted on the copy
+            if job.tool.writes and not run_writes:
                 skipped += 1
                 continue
-            output = result_of(run, copy, named[call.name], arguments, user)
+            output = result_of(job)
         except RunError as error:
             raise Divergence(f"{where}: {error}") from error.__cause__
         now, was = json.loads(output), json.loads(call.output or "null")

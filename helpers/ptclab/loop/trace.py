@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,18 +76,19 @@ class Exchange:
     calls: list[Call] = field(default_factory=list)
     local_runtime: bool = False
     no_plan: bool = False
+    plan_failed: bool = False
     extra_turns: int = 0
     """Further model turns that the local runtime took within this one response."""
 
     def __post_init__(self) -> None:
         # Worked out once, since the budget counts every exchange before each request.
-        self.resumes_program = any(
+        resumes_program = any(
             item.get("type") == "function_call_output" and _in_program(item) for item in self.sent
         )
         only_the_program_spoke = bool(self.output) and all(
             _in_program(item) or item.get("type") == "program_output" for item in self.output
         )
-        self.model_turn = not (self.resumes_program and only_the_program_spoke)
+        self.model_turn = not (resumes_program and only_the_program_spoke)
         """False where the request only resumed a program, so that the model read nothing."""
 
 
@@ -95,8 +97,11 @@ class InProgress:
 
     def __init__(self) -> None:
         self.resuming = threading.Lock()
-        self.jobs: dict[str, Any] = {}
-        """By `call_id`, the latest attempt at each call."""
+        self.recording = threading.Lock()  # guards the fields of a call that is running
+        # These three go by `call_id`.
+        self.jobs: dict[str, Any] = {}  # the latest attempt at each call
+        self.unlogged: set[str] = set()
+        self.mark_names: dict[str, str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return InProgress, ()
@@ -127,8 +132,9 @@ class Run:
     """The folders that this run was saved to or loaded from."""
     missing_guards: list[str] = field(default_factory=list, compare=False)
     """Which of `authorize` and `stop_if` a loaded run had, and must be given again."""
-    older_marks: dict[str, str] = field(default_factory=dict, compare=False)
-    """The writes that ptclab 0.2 had marked as started when this run was loaded."""
+    marks_read: Counter[Path] = field(default_factory=Counter, compare=False)
+    unanswered_writes: dict[str, str] = field(default_factory=dict, compare=False)
+    """The writes that another resume marked as started, and that have no result in this one."""
     in_progress: InProgress = field(default_factory=InProgress, compare=False, init=False)
 
     @property
@@ -234,12 +240,8 @@ class Run:
             yield Event(max(self.requests, 1), "application", "stopped", "", self.stopped, False)
 
     def summary(self) -> str:
-        counts = {
-            "request": self.requests,
-            "model turn": self.model_turns,
-            "tool call": len(self.calls),
-        }
-        line = ", ".join(counted(number, noun) for noun, number in counts.items())
+        requests, turns = counted(self.requests, "request"), counted(self.model_turns, "model turn")
+        line = f"{requests}, {turns}, {counted(len(self.calls), 'tool call')}"
         if self.simulated:
             return f"{line}. {ESTIMATED}"
         if self.local_runtime:
@@ -256,10 +258,8 @@ class Run:
             state = "stopped"
         else:
             state = "answered" if self.refusal is None else "refused"
-        counts = (
-            f"requests={self.requests}, model_turns={self.model_turns}, calls={len(self.calls)}"
-        )
-        return f"<Run {state}: {counts}>"
+        counts = f"requests={self.requests}, model_turns={self.model_turns}"
+        return f"<Run {state}: {counts}, calls={len(self.calls)}>"
 
     def _repr_html_(self) -> str:
         return events_table(self.events(), self.summary())
