@@ -6,10 +6,10 @@ import sys
 import pytest
 from lessons import exercises
 
-from ptclab.course.exercises import find_exercise
 from ptclab.course.exercises.lesson_03 import basket_run
 from ptclab.course.exercises.lesson_05 import traffic
 from ptclab.course.exercises.lesson_10 import LAYOUTS
+from ptclab.course.exercises.marking import find_exercise
 from ptclab.tools.tool import MODES
 
 PRINTED = exercises()
@@ -210,7 +210,7 @@ def test_the_formula_for_traffic_agrees_with_the_simulator(rounds, mode):
 
 def test_the_solution_of_a_fair_check_accepts_only_the_right_answers():
     exercise = find_exercise("10.1")
-    for case in exercise.cases:
+    for case in (each.arguments for each in exercise.cases):
         right = case["text"] in (
             layout(dict(order(case["expected"].items())))
             for layout in LAYOUTS

@@ -13,17 +13,14 @@ from lessons import LESSONS, exercises
 from mutants import javascript_mutants, python_mutants
 
 from ptclab.course import exercises as package
-from ptclab.course.exercises import find_exercise, grade
-from ptclab.course.exercises.exercise import Returned
-from ptclab.course.exercises.trial import Raised, try_answer
+from ptclab.course.exercises import grade
+from ptclab.course.exercises.exercise import EXERCISES
+from ptclab.course.exercises.trial import Raised, Returned, Trial
+
+for module in pkgutil.iter_modules(package.__path__):
+    import_module(f"{package.__name__}.{module.name}")
 
 PRINTED = exercises()
-GRADED = {
-    number: exercise
-    for module in pkgutil.iter_modules(package.__path__)
-    if module.name.startswith("lesson_")
-    for number, exercise in import_module(f"{package.__name__}.{module.name}").EXERCISES.items()
-}
 EQUIVALENT = {
     number: reasons
     for path in Path(__file__).with_name("equivalent").glob("*.toml")
@@ -34,7 +31,7 @@ EQUIVALENT = {
 def test_every_lesson_has_two_or_three_exercises_and_each_has_a_grader():
     per_lesson = Counter(number.split(".")[0] for number in PRINTED)
     assert len(per_lesson) == len(LESSONS) and set(per_lesson.values()) <= {2, 3}
-    assert PRINTED.keys() == GRADED.keys()
+    assert PRINTED.keys() == EXERCISES.keys()
 
 
 @pytest.mark.parametrize("number", PRINTED)
@@ -61,22 +58,22 @@ def test_the_stub_is_correct_once_it_is_filled_in(number):
     assert PRINTED[number].verdict(filled_in(PRINTED[number])).words == "correct."
 
 
-@pytest.mark.parametrize("number", GRADED)
+@pytest.mark.parametrize("number", EXERCISES)
 def test_each_edit_is_indented_under_a_hint(number):
     outline = "".join(
         "e" if "==>" in line else "?" if line.startswith(" " * 8) else "h"
-        for line in GRADED[number].mistakes.splitlines()
+        for line in EXERCISES[number].mistakes.splitlines()
         if line.strip()
     )
     assert re.fullmatch("(h+e+)+", outline), "An edit is written `old ==> new`."
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", GRADED)
+@pytest.mark.parametrize("number", EXERCISES)
 def test_the_reference_solution_fails_none_of_its_own_cases(number):
-    exercise = GRADED[number]
+    exercise = EXERCISES[number]
     for case in exercise.cases:
-        trial, told = try_answer(exercise, exercise.solution, case), exercise.describe(**case)
+        trial, told = Trial(exercise, exercise.solution, case), case.description
         assert not trial.stopped, told
         for fact in trial.facts.values():
             assert not isinstance(fact, Returned), told
@@ -86,9 +83,9 @@ def test_the_reference_solution_fails_none_of_its_own_cases(number):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", GRADED)
+@pytest.mark.parametrize("number", EXERCISES)
 def test_each_known_mistake_gets_its_own_diagnosis(number):
-    mistakes = find_exercise(number).wrong_answers
+    mistakes = EXERCISES[number].wrong_answers
     assert mistakes
     for mistake in mistakes:
         verdict = grade(number, mistake.answer)

@@ -11,23 +11,24 @@ import time
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from lessons import run_cell
+from traitlets.config import Config
 
 from ptclab import connect
 from ptclab.course import SHOP
-from ptclab.course.exercises import find_exercise, grade, trial
-from ptclab.course.exercises.exercise import Exercise
-from ptclab.course.exercises.marking import mark
+from ptclab.course.exercises import grade, trial
+from ptclab.course.exercises.exercise import Case, Exercise
+from ptclab.course.exercises.marking import find_exercise, mark
 
 
 def numbers(dice):
-    return ({"values": [dice.randint(1, 9) for _ in range(size)]} for size in (3, 1, 2))
+    return (Case(values=[dice.randint(1, 9) for _ in range(size)]) for size in (3, 1, 2))
 
 
 def total(values):
     return sum(values)
 
 
-ADDING = Exercise(total, numbers, "You take the largest.\n sum ==> max")
+ADDING = Exercise("0.1", total, numbers, mistakes="You take the largest.\n sum ==> max")
 
 
 def attempt(source, **names):
@@ -38,7 +39,7 @@ def attempt(source, **names):
 
 
 def words(source, exercise=ADDING, **names):
-    return mark("0.1", exercise, attempt(source, **names)).words
+    return mark(exercise, attempt(source, **names)).words
 
 
 @pytest.fixture
@@ -75,7 +76,7 @@ def test_a_mistake_that_matches_only_the_failing_case_is_not_named():
 
 @pytest.mark.parametrize("old", ["absent", "values"])
 def test_an_edit_must_name_one_place_in_the_solution(old):
-    exercise = Exercise(total, numbers, f"A hint.\n {old} ==> other")
+    exercise = Exercise("0.1", total, numbers, mistakes=f"A hint.\n {old} ==> other")
     with pytest.raises(ValueError, match=f"edits '{old}', which must occur just once"):
         words("add = max", exercise)
 
@@ -160,6 +161,33 @@ def test_a_wait_that_never_ends_is_given_up_and_goes_no_further(short_limits, no
     assert after == []
 
 
+def test_a_slow_first_import_is_not_taken_for_an_endless_loop(monkeypatch, tmp_path):
+    monkeypatch.setattr(trial, "CPU_SECONDS", 0.3)
+    monkeypatch.syspath_prepend(tmp_path)
+    work = "import time\nend = time.process_time() + 0.005\nwhile time.process_time() < end: pass"
+    parts = [f"slow_part_{number}" for number in range(120)]
+    for name in parts:
+        (tmp_path / f"{name}.py").write_text(work, encoding="utf-8")
+    assert words(f"def add(values):\n import {', '.join(parts)}\n return sum(values)") == "correct."
+
+
+def test_only_the_attempts_own_sleep_is_shortened(monkeypatch):
+    slept = []
+    monkeypatch.setattr(trial, "_real_sleep", slept.append)
+    monkeypatch.setattr(time, "sleep", trial._real_sleep)
+    source = """
+import threading, time
+def add(values):
+    time.sleep(600)
+    other = threading.Thread(target=time.sleep, args=[7])
+    other.start()
+    other.join()
+    return sum(values)
+"""
+    assert words(source) == "correct."
+    assert {trial.LONGEST_SLEEP, 7} <= set(slept) and 600 not in slept
+
+
 def test_a_pool_that_the_learner_keeps_serves_every_case():
     source = f"{PRELUDE}pool = ThreadPoolExecutor(1)\ndef add(values):\n return pool.submit(lambda: sum(values)).result()"
     assert words(source) == "correct."
@@ -174,7 +202,7 @@ def test_an_async_attempt_is_marked_inside_a_running_event_loop(short_limits, no
 
     async def as_in_jupyter(body):
         source = f"import asyncio\nasync def add(values):\n {body}"
-        return words(source, Exercise(solution, numbers, "", observe))
+        return words(source, Exercise("0.1", solution, numbers, observe))
 
     endless = "while True:\n  try: await asyncio.sleep(0.05)\n  except BaseException: pass"
     assert "never ends" in asyncio.run(as_in_jupyter(endless))
@@ -193,7 +221,7 @@ def test_ctrl_c_interrupts_grading_even_if_the_attempt_catches_everything(no_thr
 
 def test_an_attempt_damages_neither_the_cases_nor_the_shop(monkeypatch):
     monkeypatch.setitem(SHOP.stock, "sku_123", 7)  # the learner's own change, which stays
-    shop, cases = copy.deepcopy(vars(SHOP)), copy.deepcopy(ADDING.cases)
+    shop, cases = copy.deepcopy(vars(SHOP)), copy.deepcopy(list(map(vars, ADDING.cases)))
     source = """
 def add(values):
     assert SHOP.stock["sku_123"] == 42 and not SHOP.refunds
@@ -204,12 +232,13 @@ def add(values):
     return sum(values.pop() for _ in values[:])
 """
     assert words(source, SHOP=SHOP, orders=SHOP.orders) == "correct."
-    assert (vars(SHOP), ADDING.cases) == (shop, cases)
+    assert (vars(SHOP), list(map(vars, ADDING.cases))) == (shop, cases)
 
 
 def test_only_the_first_prints_of_the_failing_case_are_shown(capsys, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # a shell replaces it
-    InteractiveShell.instance(ipython_dir=str(tmp_path))
+    no_history = Config({"HistoryManager": {"enabled": False}})
+    InteractiveShell.instance(ipython_dir=str(tmp_path), config=no_history)
     source = """
 import sys
 from IPython.display import display

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pprint import pformat
 from random import Random
@@ -15,7 +15,10 @@ MAX_LINES = 24
 MAX_LINE_LENGTH = 240
 HINT_AND_EDITS = r"(?s)(.+?)\n((?:[^\n]*==>[^\n]*\n)+)"
 
-Case = dict[str, Any]
+EXERCISES: dict[str, "Exercise"] = {}
+
+Answer = Callable[..., Any]
+Cases = Iterator["Case"]
 Facts = dict[str, object]
 """What an answer did in one case, by name. The name "result" is for what it returned or raised."""
 
@@ -31,39 +34,27 @@ class Words:
         return self.text
 
 
-class Returned(Words):
-    """An exception that an answer returned, in place of raising it."""
+class Case:
+    """The arguments for one try at an answer, and the words in which the learner reads them."""
+
+    def __init__(self, description: str = "", /, **arguments: object) -> None:
+        self.description = description or assignments(**arguments)
+        self.arguments = arguments
 
 
-def result_of(function: Callable[..., object], *arguments: object) -> Any:
-    """Return what the function returns, or else the exception that it raises."""
-    try:
-        value = function(*arguments)
-    except Exception as error:
-        return error
-    return returned(value) if isinstance(value, BaseException) else value
+def assignments(**values: object) -> str:
+    return "\n".join(labelled(f"{name} = ", show(value)) for name, value in values.items())
 
 
-def returned(error: BaseException) -> Returned:
-    return Returned(f"returns {type(error).__name__}, without raising it")
-
-
-def listed(values: object) -> Any:
-    """Where a task asks for several values, take them in any sequence."""
-    return list(values) if isinstance(values, tuple | Iterator) else values
-
-
-def observe_result(answer: Callable[..., object], /, **case: object) -> Facts:
-    return {"result": answer(*case.values())}
-
-
-def describe_arguments(**case: object) -> str:
-    return "\n".join(labelled(f"{name} = ", show(value)) for name, value in case.items())
+def listing(heading: str, rows: Iterable[str]) -> str:
+    return "\n    ".join([heading, *rows])
 
 
 def show(value: Any) -> str:
     if isinstance(value, Set):  # sorted, since a set's own order differs between kernels
         return "{" + ", ".join(sorted(map(repr, value))) + "}" if value else "set()"
+    if hasattr(value, "to_string"):  # a DataFrame, whose repr depends on the learner's settings
+        return str(value.to_string())
     return shortened(pformat(value, width=WIDTH, compact=True, sort_dicts=False))
 
 
@@ -81,6 +72,10 @@ def labelled(label: str, text: str) -> str:
     return label + indent(text, " " * len(label))[len(label) :]
 
 
+def observe_result(answer: Answer, /, **arguments: object) -> Facts:
+    return {"result": answer(*arguments.values())}
+
+
 class Mistake(NamedTuple):
     hint: str
     answer: object
@@ -88,34 +83,37 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Exercise:
+    number: str
     solution: Any
     """A function, a tool, or JavaScript as text."""
     generate: Callable[[Random], Iterable[Case]]
-    mistakes: str
-    """Each mistake is a hint, and under it one or more edits of the solution: `old ==> new`.
-    The hint `or` repeats the one above.
-
-    An answer gets the hint if it behaves as the edited solution does in every case. Its code may
-    be quite different, so a hint says what the answer does, and never how it is written.
-    """
     observe: Callable[..., Any] = observe_result
-    """`observe(answer, **case)` returns Facts, which are equal for all right answers.
+    """`observe(answer, **case.arguments)` returns Facts, which are equal for all right answers.
 
     It may be `async`, and it may change `SHOP`. An exception that it lets out is the "result".
     """
-    describe: Callable[..., str] = describe_arguments
-    """`describe(**case)` is the case as the learner sees it."""
-    raises: tuple[type[Exception], ...] = ()
+    raises: Sequence[type[Exception]] = ()
     """The exceptions that the task asks for. Any subclass and any message will do."""
-    helpers: Sequence[Callable[..., object]] = ()
+    helpers: Sequence[Answer] = ()
     """Functions that the solution calls, and that a mistake may edit too."""
     stub_lines: int = 1
     """The lines of code in the stub's body, of which the last raises NotImplementedError."""
+    mistakes: str = ""
+
+    def register(self, mistakes: str) -> None:
+        """Make the exercise known to `grade`, with the mistakes that learners make in it.
+
+        Each mistake is a hint, and under it one or more edits of the solution: `old ==> new`. The
+        hint `or` repeats the one above. An answer gets the hint if it behaves as the edited
+        solution does in every case. Its code may be quite different, so a hint says what the
+        answer does, and never how it is written.
+        """
+        EXERCISES[self.number] = replace(self, mistakes=mistakes)
 
     @cached_property
     def cases(self) -> list[Case]:
         """The same cases every time, without repeats, the shortest to read first."""
-        by_description = {self.describe(**case): case for case in self.generate(Random(0))}
+        by_description = {case.description: case for case in self.generate(Random(0))}
         return [by_description[words] for words in sorted(by_description, key=len)]
 
     @cached_property

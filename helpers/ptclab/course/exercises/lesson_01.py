@@ -1,6 +1,5 @@
 """The exercises of lesson 1: the client."""
 
-from collections.abc import Callable, Iterator
 from random import Random
 from urllib.parse import urlsplit
 
@@ -9,10 +8,9 @@ from openai import OpenAI
 from ...common import Item
 from ...loop.trace import message_text
 from ...simulator import Plan, Say
-from .exercise import Case, Exercise, Facts, Words, result_of
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
 from .observers import RecordingSimulator
 
-EXERCISES: dict[str, Exercise] = {}
 RESOURCES = ("shop", "test-2", "north", "openai-lab", "harbour-cafe")
 DOMAINS = ("openai.azure.com", "cognitiveservices.azure.com", "openai.azure.cn")
 PATHS = ("", "/", "/openai", "/openai/v1", "/openai/v1/", "/?api-version=preview")
@@ -30,26 +28,21 @@ def base_url(pasted: str) -> str:
     return f"https://{url.netloc}/openai/v1/"
 
 
-def addresses(dice: Random) -> Iterator[Case]:
+def addresses(dice: Random) -> Cases:
     for scheme in ("https://", "https://", "https://", "http://", "ftp://", ""):
         for path in PATHS + LONG_PATHS:
-            yield {"pasted": f"{scheme}{dice.choice(RESOURCES)}.{dice.choice(DOMAINS)}{path}"}
-    yield {"pasted": "http://shop.openai.azure.com/?from=https://portal.azure.com"}
+            yield Case(pasted=f"{scheme}{dice.choice(RESOURCES)}.{dice.choice(DOMAINS)}{path}")
+    yield Case(pasted="http://shop.openai.azure.com/?from=https://portal.azure.com")
 
 
-EXERCISES["1.1"] = Exercise(
-    base_url,
-    addresses,
-    raises=(ValueError,),
-    mistakes="""
+Exercise("1.1", base_url, addresses, raises=[ValueError]).register("""
     You accept an address that is not https. Plain http would expose the key.
         urlsplit(pasted) ==> urlsplit("https://" + pasted.split("://", 1)[-1])
     You keep the path that was pasted. Keep only the host, and add the API's path.
         {url.netloc} ==> {url.netloc}{url.path.rstrip('/')}
     The address must end in a slash.
         /v1/ ==> /v1
-    """,
-)
+""")
 
 
 def ask(client: OpenAI, deployment: str, question: str) -> str:
@@ -69,46 +62,34 @@ ENDINGS: dict[str, Item] = {
 }
 
 
-def endings(dice: Random) -> Iterator[Case]:
+def endings(dice: Random) -> Cases:
+    given = assignments(deployment="my-gpt", question=QUESTION)
     for status in ENDINGS:
         for reasons in (False, True):
-            yield {"text": f"{dice.randint(10, 99)} Kettles.", "status": status, "reasons": reasons}
+            text = f"{dice.randint(10, 99)} Kettles."
+            told = f"{given}\nThe response has the text {text!r}, and the status {status!r}."
+            if reasons:
+                told += "\nIts `output` has a `reasoning` item before the message."
+            yield Case(told, text=text, status=status, reasons=reasons)
 
 
-def describe_ending(text: str, status: str, reasons: bool) -> str:
-    return (
-        f"deployment = 'my-gpt'\nquestion = {QUESTION!r}\n"
-        f"The response has the text {text!r}, and the status {status!r}."
-        + ("\nIts `output` has a `reasoning` item before the message." if reasons else "")
-    )
-
-
-def observe_asking(answer: Callable[..., object], text: str, status: str, reasons: bool) -> Facts:
+def observe_asking(answer: Answer, text: str, status: str, reasons: bool) -> Facts:
     def as_described(response: Item) -> Item:
         thoughts = [{"type": "reasoning", "id": "rs_1", "summary": []}] if reasons else []
         output = [*thoughts, *response["output"]]
         return response | {"output": output, "status": status} | ENDINGS[status]
 
-    service = RecordingSimulator([Plan(QUESTION, Say(text))], edit=as_described)
-    result = result_of(answer, service.client, "my-gpt", QUESTION)
-    if isinstance(result, Exception) and not service.bodies:
-        return {"result": result}
-    facts: Facts = {"result": result, "requests sent through `client`": len(service.bodies)}
+    service = RecordingSimulator(Plan(QUESTION, Say(text)), as_described)
+    facts = service.observe(answer, QUESTION, catch=RuntimeError)
     for body in service.bodies[:1]:
-        facts["the request's `model`"] = body["model"]
+        facts["requests sent"] = len(service.bodies)
         asked = [message_text(item) for item in body["input"] if item.get("role") == "user"]
         facts["the user's messages"] = asked
         facts["the response is"] = Words("not stored" if body.get("store") is False else "stored")
     return facts
 
 
-EXERCISES["1.2"] = Exercise(
-    ask,
-    endings,
-    observe=observe_asking,
-    describe=describe_ending,
-    raises=(RuntimeError,),
-    mistakes="""
+Exercise("1.2", ask, endings, observe_asking, raises=[RuntimeError]).register("""
     The service stores a response unless the request says store=False.
         , store=False ==>
     You return the text of a response that is not complete. Look at its `status`.
@@ -117,5 +98,4 @@ EXERCISES["1.2"] = Exercise(
         != "completed" ==> == "incomplete"
     You let some unfinished responses through. Accept only the status "completed".
         != "completed" ==> in ("incomplete", "failed")
-    """,
-)
+""")

@@ -1,7 +1,6 @@
 """The exercises of lesson 2: tool definitions."""
 
 import json
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Annotated, Any
@@ -11,10 +10,9 @@ from pydantic import Field
 from ...common import PROGRAMS, Item
 from ...tools.tool import Tool, tool
 from ..shop import SHOP
-from .exercise import Case, Exercise, Facts, Words
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words
 from .observers import call_as_tool, sent_to_simulator
 
-EXERCISES: dict[str, Exercise] = {}
 LEFT_OUT = Words("left out")
 NOTES = ("description", "title", "examples", "$schema", "$comment")
 
@@ -40,7 +38,7 @@ def shipment_definition() -> Item:
     }
 
 
-def observe_definition(answer: Callable[[], object]) -> Facts:
+def observe_definition(answer: Answer) -> Facts:
     entry = answer()
     if not isinstance(entry, dict):
         return {"result": entry}
@@ -50,21 +48,16 @@ def observe_definition(answer: Callable[[], object]) -> Facts:
         facts[f"`{key}`"] = LEFT_OUT if entry.get(key) is None else entry[key]
     described = str(entry.get("description") or "").strip()
     facts["`description`"] = Words("some text") if described else LEFT_OUT
-    for key in ("parameters", "output_schema"):
-        facts |= schema_facts(key, essentials(entry.get(key)))
+    for name in ("parameters", "output_schema"):
+        schema = essentials(entry.get(name))
+        if not isinstance(schema, dict):
+            facts[f"`{name}`"] = LEFT_OUT if schema is None else schema
+            continue
+        facts[f"`{name}`"] = Words("a schema, as a dict")
+        for key in strings():  # a fact for each, so that the learner sees only the one that differs
+            facts[f"`{key}` in `{name}`"] = schema.pop(key, LEFT_OUT)
+        facts[f"other keywords in `{name}`"] = sorted(schema)
     return facts
-
-
-def schema_facts(name: str, schema: object) -> Facts:
-    """Give each keyword a fact of its own, so that the learner sees only the one that differs."""
-    if not isinstance(schema, dict):
-        return {f"`{name}`": LEFT_OUT if schema is None else schema}
-    asked_for = strings().keys()
-    return {
-        f"`{name}`": Words("a schema, as a dict"),
-        **{f"`{key}` in `{name}`": schema.get(key, LEFT_OUT) for key in asked_for},
-        f"other keywords in `{name}`": sorted(schema.keys() - asked_for),
-    }
 
 
 def essentials(schema: Any) -> object:
@@ -79,12 +72,9 @@ def essentials(schema: Any) -> object:
     return kept
 
 
-EXERCISES["2.1"] = Exercise(
-    shipment_definition,
-    lambda dice: [{}],
-    observe=observe_definition,
-    helpers=[strings],
-    mistakes="""
+Exercise(
+    "2.1", shipment_definition, lambda dice: [Case()], observe_definition, helpers=[strings]
+).register("""
     Without `allowed_callers`, only the model itself may call the tool.
         "allowed_callers": ["programmatic"], ==>
     A program is written before any result exists, so it needs an `output_schema`.
@@ -95,8 +85,7 @@ EXERCISES["2.1"] = Exercise(
         "strict": True, ==>
     JSON Schema calls this type "string", not "str".
         "string" ==> "str"
-    """,
-)
+""")
 
 
 def checked_sku(arguments: str) -> str:
@@ -106,7 +95,7 @@ def checked_sku(arguments: str) -> str:
     raise ValueError("Expected an object with just a sku, which is a string.")
 
 
-def argument_texts(dice: Random) -> Iterator[Case]:
+def argument_texts(dice: Random) -> Cases:
     skus = [f"sku_{dice.randint(100, 999)}" for _ in range(6)]
     values: list[object] = [{"sku": sku} for sku in (*skus, "", "7", " Mug 2 ", 'a "café" mug')]
     values += [{"sku": other} for other in (7, 1.5, True, None, [skus[0]], {"id": skus[0]})]
@@ -114,14 +103,10 @@ def argument_texts(dice: Random) -> Iterator[Case]:
     values += [{}, {"SKU": skus[3]}, {"id": skus[4]}, [], ["sku"], [["sku", "a"]], "sku", 7, None]
     texts = [json.dumps(value) for value in values]
     texts += ["", skus[5], "{'sku': 'a'}", '{"sku": "a"', '{ "sku" : "a" }\n', '{"sku":"b"}']
-    return ({"arguments": text} for text in texts)
+    return (Case(arguments=text) for text in texts)
 
 
-EXERCISES["2.2"] = Exercise(
-    checked_sku,
-    argument_texts,
-    raises=(ValueError,),
-    mistakes="""
+Exercise("2.2", checked_sku, argument_texts, raises=[ValueError]).register("""
     You accept keys other than `sku`.
         if not others ==>
     You accept a `sku` that is not a string.
@@ -132,8 +117,7 @@ EXERCISES["2.2"] = Exercise(
     You read `sku` without checking what the JSON holds.
         {"sku": str(sku), **others} if not others ==> parsed
         return sku ==> return parsed["sku"]
-    """,
-)
+""")
 
 
 @dataclass
@@ -148,9 +132,9 @@ def get_quote(sku: str, quantity: Annotated[int, Field(ge=1, le=100)]) -> Quote:
     return Quote(sku, quantity * SHOP.products[sku]["price"])
 
 
-def quantities(dice: Random) -> Iterator[Case]:
+def quantities(dice: Random) -> Cases:
     for quantity in (1, 2, 99, 100, 0, -1, 101, 1000, 2.5, *dice.sample(range(3, 99), 12)):
-        yield {"sku": f"sku_{dice.randint(101, 130)}", "quantity": quantity}
+        yield Case(sku=f"sku_{dice.randint(101, 130)}", quantity=quantity)
 
 
 def observe_quote(answer: object, **case: object) -> Facts:
@@ -159,12 +143,7 @@ def observe_quote(answer: object, **case: object) -> Facts:
     return {"result": call_as_tool(answer, **case)}
 
 
-EXERCISES["2.3"] = Exercise(
-    get_quote,
-    quantities,
-    observe=observe_quote,
-    raises=(ValueError,),
-    mistakes="""
+Exercise("2.3", get_quote, quantities, observe_quote, raises=[ValueError]).register("""
     Decorate the function with @tool.
         @tool ==>
     The quantity has no bounds. Put them in its annotation.
@@ -179,5 +158,4 @@ EXERCISES["2.3"] = Exercise(
     annotation, so that they are checked first and the model can read them.
         ge=1, le=100 ==>
         return Quote ==> range(1, 101).index(quantity); return Quote
-    """,
-)
+""")

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import wraps
 from random import Random
 from typing import Any
@@ -16,7 +16,7 @@ from ...simulator import Plan
 from ...tools.tool import Mode, tool
 from ...tools.toolset import definitions
 from ..offline import scripted
-from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
 from .observers import (
     ACCEPTED,
     RecordingSimulator,
@@ -24,17 +24,18 @@ from .observers import (
     brief,
     is_list_of_dicts,
     json_text,
+    listed,
     only,
     post,
     sent_to_simulator,
 )
 
 Results = dict[str, object]
-Functions = Mapping[str, Callable[..., Any]]
+Functions = Mapping[str, Answer]
 
-EXERCISES: dict[str, Exercise] = {}
 QUESTION = "What does my basket come to?"
 CHATTY = ("commentary", "late_answer")
+CHAT = "\nThe model makes commentary, and answers in a response of its own, after some more."
 
 
 # The lessons' own functions have other names, so an answer that uses those cannot pass.
@@ -55,7 +56,7 @@ TOOLS = [tool(each, allowed_callers=["direct", "programmatic"]) for each in FUNC
 def watched(on_call: Callable[[Words], object]) -> Functions:
     """Return the functions, each of which first describes its call to `on_call`."""
 
-    def watch(name: str, function: Callable[..., object]) -> Callable[..., object]:
+    def watch(name: str, function: Answer) -> Answer:
         @wraps(function)
         def call(*values: object, **named: object) -> object:
             arguments = sorted(map(repr, (*values, *named.values())), reverse=True)
@@ -129,13 +130,18 @@ WRONG_HISTORIES = """
 """
 
 
-def steps_of_runs(dice: Random) -> Iterator[Case]:
-    runs = [
-        basket_run([1, 2], "programmatic"),
+def sample_runs() -> list[Run]:
+    return [
+        basket_run([1, 2, 1], "programmatic"),
         basket_run([1, 3], "parallel"),
-        basket_run([dice.randint(3, 4), 1], "programmatic", ("two_programs", *CHATTY)),
         basket_run([2], "parallel", CHATTY),
+        basket_run([2, 1], "programmatic", ("late_answer",)),
+        basket_run([4, 1], "programmatic", ("two_programs", *CHATTY)),
     ]
+
+
+def steps_of_runs(dice: Random) -> Cases:
+    runs = sample_runs()
     for done in runs:
         history: list[Item] = []
         for exchange in done.exchanges[:-1]:
@@ -149,12 +155,18 @@ def steps_of_runs(dice: Random) -> Iterator[Case]:
 
 
 def step(history: list[Item], items: list[Item]) -> Case:
-    ids = list(short_ids(items))
+    ids = short_ids(items)
     values: list[object] = [{"dollars": 12, "on_offer": False}, {"dollars": 7, "note": None}]
     if len(ids) > 2:  # any value is a result, even one that Python counts as false
         values = [0, None, "in stock", []]
-    results = dict(zip(ids[1:] + ids[:1], values, strict=False))  # not in the calls' order
-    return {"history": history, "items": items, "results": results}
+    shuffled = list(ids)[1:] + list(ids)[:1]  # so that the results are not in the calls' order
+    results = dict(zip(shuffled, values, strict=False))
+    told = assignments(
+        history=list(map(brief, history)),
+        items=list(map(brief, items)),
+        results={ids[key]: value for key, value in results.items()},
+    )
+    return Case(told, history=history, items=items, results=results)
 
 
 def short_ids(items: list[Item]) -> dict[str, Words]:
@@ -162,15 +174,7 @@ def short_ids(items: list[Item]) -> dict[str, Words]:
     return {call["call_id"]: Words(f"<id of call {number}>") for number, call in calls}
 
 
-def describe_step(history: list[Item], items: list[Item], results: Results) -> str:
-    briefly = {"history": list(map(brief, history)), "items": list(map(brief, items))}
-    ids = short_ids(items)
-    return describe_arguments(**briefly, results={ids[key]: results[key] for key in results})
-
-
-def observe_next_input(
-    answer: Callable[..., object], history: list[Item], items: list[Item], results: Results
-) -> Facts:
+def observe_step(answer: Answer, history: list[Item], items: list[Item], results: Results) -> Facts:
     yours, ids = listed(answer(*copy.deepcopy((history, items, results)))), short_ids(items)
     if not is_list_of_dicts(yours):
         return {"result": yours}
@@ -187,21 +191,16 @@ def observe_next_input(
     }
 
 
-EXERCISES["3.1"] = Exercise(
-    next_input,
-    steps_of_runs,
-    observe=observe_next_input,
-    describe=describe_step,
-    helpers=[reply_to],
-    mistakes=f"""{WRONG_REPLIES}{WRONG_HISTORIES}
+Exercise("3.1", next_input, steps_of_runs, observe_step, helpers=[reply_to]).register(f"""
+    {WRONG_REPLIES}
+    {WRONG_HISTORIES}
     You leave out the history. The service remembers nothing, so it goes first.
         history + ==>
     A result that is a string needs json.dumps too, which puts quotes around it.
         json.dumps(result) ==> result if isinstance(result, str) else json.dumps(result)
     You pair results with calls by position. Look each one up by its `call_id`.
         results[call["call_id"]] ==> results.pop(next(iter(results)))
-    """,
-)
+""")
 
 
 def model_turns(responses: list[list[Item]]) -> int:
@@ -211,32 +210,20 @@ def model_turns(responses: list[list[Item]]) -> int:
     return sum(not all(map(from_a_program, items)) for items in responses)
 
 
-def conversations(dice: Random) -> Iterator[Case]:
-    runs = [
-        basket_run([1, 2, 1], "programmatic"),
-        basket_run([1, 2], "parallel"),
-        basket_run([1], "parallel", CHATTY),
-        basket_run([2, 1], "programmatic", ("late_answer",)),
-        basket_run([1, 1], "programmatic", ("two_programs", *CHATTY)),
-    ]
+def conversations(dice: Random) -> Cases:
+    runs = sample_runs()
     for done in runs:
         whole = [exchange.output for exchange in done.exchanges]
         unreasoned = [[item for item in items if item["type"] != "reasoning"] for items in whole]
         for responses in (whole, unreasoned):
-            yield from ({"responses": responses[: last + 1]} for last in range(len(responses)))
+            starts = [responses[: last + 1] for last in range(len(responses))]
             second_question = [exchange.output for exchange in dice.choice(runs).exchanges]
-            yield {"responses": responses + second_question}
+            for each in [*starts, responses + second_question]:
+                told = assignments(responses=[list(map(brief, items)) for items in each])
+                yield Case(told, responses=each)
 
 
-def describe_responses(responses: list[list[Item]]) -> str:
-    return describe_arguments(responses=[list(map(brief, items)) for items in responses])
-
-
-EXERCISES["3.2"] = Exercise(
-    model_turns,
-    conversations,
-    describe=describe_responses,
-    mistakes="""
+Exercise("3.2", model_turns, conversations).register("""
     You count every response, even one that only resumes a program.
         not all(map(from_a_program, items)) ==> 1
     A `program_output` has no `caller`, but it comes from the program too.
@@ -247,8 +234,7 @@ EXERCISES["3.2"] = Exercise(
         == "program_output" ==> in ("program", "program_output")
     One item from the model makes a model turn, even beside items from a program.
         all( ==> any(
-    """,
-)
+""")
 
 
 def ask_within(
@@ -274,39 +260,27 @@ def ask_within(
     raise RuntimeError("No answer.")
 
 
-def budgets(dice: Random) -> Iterator[Case]:
+def budgets(dice: Random) -> Cases:
     several = dice.randint(3, 5)
-    for rounds, max_calls, mode, habits in [
-        ([1], 1, "programmatic", ()),
-        ([1], 0, "programmatic", ()),
-        ([2], 5, "programmatic", CHATTY),
-        ([2], 2, "parallel", CHATTY),
-        ([several], several - 1, "parallel", ()),
-        ([1, several], several, "programmatic", ()),
-        ([2, 1, 2], 4, "programmatic", CHATTY),
-        ([1, 1], 2, "programmatic", CHATTY),
-        ([1] * 12, 12, "programmatic", ()),
+    for rounds, max_calls, mode, chatty in [
+        ([1], 1, "programmatic", False),
+        ([1], 0, "programmatic", False),
+        ([2], 5, "programmatic", True),
+        ([2], 2, "parallel", True),
+        ([several], several - 1, "parallel", False),
+        ([1, several], several, "programmatic", False),
+        ([2, 1, 2], 4, "programmatic", True),
+        ([1, 1], 2, "programmatic", True),
+        ([1] * 12, 12, "programmatic", False),
     ]:
-        yield {"rounds": rounds, "max_calls": max_calls, "mode": mode, "habits": habits}
+        caller = "a program" if mode == "programmatic" else "the model"
+        told = f"max_calls = {max_calls}, and `functions` has get_price and get_postage.\n"
+        told += f"The numbers of calls that {caller} makes, response by response, are {rounds}."
+        told += CHAT if chatty else ""
+        yield Case(told, rounds=rounds, limit=max_calls, mode=mode, chatty=chatty)
 
 
-def describe_budget(rounds: list[int], max_calls: int, mode: Mode, habits: tuple[str, ...]) -> str:
-    caller = "a program" if mode == "programmatic" else "the model"
-    chat = "\nThe model makes commentary, and answers in a response of its own, after some more."
-    return (
-        f"max_calls = {max_calls}, and `functions` has get_price and get_postage.\n"
-        f"The numbers of calls that {caller} makes, response by response, are {rounds}."
-        + (chat if habits else "")
-    )
-
-
-def observe_loop(
-    answer: Callable[..., object],
-    rounds: list[int],
-    max_calls: int,
-    mode: Mode,
-    habits: tuple[str, ...],
-) -> Facts:
+def observe_loop(answer: Answer, rounds: list[int], limit: int, mode: Mode, chatty: bool) -> Facts:
     def in_the_models_words(response: Item) -> Item:
         """The scripted model repeats what was printed, and a loop must not pass for that reason."""
         *earlier, last = response["output"]
@@ -316,27 +290,21 @@ def observe_loop(
         def saying(text: str, **fields: str) -> Item:
             return dict(last, content=[last["content"][0] | {"text": text}], **fields)
 
-        chat = [saying("One moment. ", id="msg_chat", phase="commentary")] if habits else []
+        chat = [saying("One moment. ", id="msg_chat", phase="commentary")] if chatty else []
         final = saying(f"Your basket comes to {message_text(last)}.")
         return response | {"output": [*earlier, *chat, final]}
 
-    service = RecordingSimulator([basket(rounds)], habits, in_the_models_words)
+    service = RecordingSimulator(basket(rounds), in_the_models_words, CHATTY if chatty else ())
     ran: list[Words] = []
     tools, functions = definitions(TOOLS, mode), watched(ran.append)
-    result = result_of(answer, service.client, "my-gpt", QUESTION, tools[:], functions, max_calls)
-    if isinstance(result, Exception) and not isinstance(result, RuntimeError):
-        return {"result": result}
-    if not service.bodies:
-        return {"result": result, "requests sent": 0}
+    facts = service.observe(answer, QUESTION, tools[:], functions, limit, catch=RuntimeError)
     for body in service.bodies:
         if not all(entry in (body.get("tools") or []) for entry in tools):
             return {"the tools in a request": Words("other ones" if body.get("tools") else "none")}
-    return {
-        "result": result,
+    return facts | {
         "the calls that ran, sorted": sorted(ran, key=str),
         "the history in your requests": history_sent(service),
         "the tools in a request": Words("those in `tools`"),
-        "the `model` in your requests": {body["model"] for body in service.bodies},
         "requests sent": len(service.bodies),
     }
 
@@ -363,14 +331,13 @@ def history_sent(service: RecordingSimulator) -> Words:
     return Words("every item so far, as it came")
 
 
-EXERCISES["3.3"] = Exercise(
-    ask_within,
-    budgets,
-    observe=observe_loop,
-    describe=describe_budget,
-    raises=(RuntimeError,),
-    helpers=[run_call, reply_to, next_input],
-    mistakes=f"""{WRONG_ARGUMENTS}{WRONG_REPLIES}{WRONG_HISTORIES}
+parts = [run_call, reply_to, next_input]
+Exercise(
+    "3.3", ask_within, budgets, observe_loop, raises=[RuntimeError], helpers=parts
+).register(f"""
+    {WRONG_ARGUMENTS}
+    {WRONG_REPLIES}
+    {WRONG_HISTORIES}
     Your requests have no tools. Send `tools` with each one.
         tools=tools ==> tools=[]
     You send other tools than those in `tools`. The lesson's `send` uses its own TOOLS unless it
@@ -394,5 +361,4 @@ EXERCISES["3.3"] = Exercise(
         made > ==> made >=
     Twelve awaits take more than ten requests, and your loop gives up at ten.
         range(30) ==> range(10)
-    """,
-)
+""")

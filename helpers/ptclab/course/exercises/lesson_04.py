@@ -1,18 +1,14 @@
 """The exercises of lesson 4, whose answers are programs."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 from random import Random
-from typing import Any
 
+from ...common import Item
 from ..shop import SHOP, TODAY
 from ..tools import SHOP_TOOLS
-from .exercise import Case, Exercise, Facts
-from .observers import at_most, run_javascript
+from .exercise import Case, Cases, Exercise, Facts, listing
+from .observers import SKUS, at_most, run_javascript
 
-Row = dict[str, Any]
-
-EXERCISES: dict[str, Exercise] = {}
 CITIES = ("Lyon", "Porto", "Graz", "Turin", "Bilbao", "Leipzig", "Gdansk", "Antwerp")
 
 UNDELIVERED_VALUE = """
@@ -22,7 +18,7 @@ text(open.reduce((sum, order) => sum + order.total, 0));
 """
 
 
-def customers(dice: Random) -> Iterator[Case]:
+def customers(dice: Random) -> Cases:
     """Each order is written as (total, days until it is due, delivered)."""
     histories = [[], [(40, -1, False)], [(25, 0, False)], [(30, -3, True)]]
     histories += [[(total, -2, False) for total in late] for late in ((9, 120, 85), (50, 90, 20))]
@@ -35,20 +31,20 @@ def customers(dice: Random) -> Iterator[Case]:
             {"total": total, "due": TODAY + timedelta(days), "delivered": done, "city": city}
             for (total, days, done), city in zip(history, dice.sample(CITIES, 8), strict=False)
         ]
-        yield {"customer_id": f"cus_{dice.randint(1, 6)}", "orders": orders}
+        customer_id = f"cus_{dice.randint(1, 6)}"
+        heading = f"customer_id = {customer_id!r}, and today is {TODAY}. The customer's orders:"
+        told = listing(heading, list(map(describe_order, orders)) or ["none"])
+        yield Case(told, customer_id=customer_id, orders=orders)
 
 
-def describe_orders(customer_id: str, orders: list[Row]) -> str:
-    rows = [
-        f"total {order['total']}, due {order['due']}, "
-        f"{'delivered' if order['delivered'] else 'not delivered'}, seen in {order['city']}"
-        for order in orders
-    ]
-    heading = f"customer_id = {customer_id!r}, and today is {TODAY}. The customer's orders:"
-    return "\n    ".join([heading, *(rows or ["none"])])
+def describe_order(order: Item) -> str:
+    state = "delivered" if order["delivered"] else "not delivered"
+    return f"total {order['total']}, due {order['due']}, {state}, seen in {order['city']}"
 
 
-def run_on_orders(code: str, customer_id: str, orders: list[Row]) -> tuple[object, list[list[str]]]:
+def run_on_orders(
+    code: str, customer_id: str, orders: list[Item]
+) -> tuple[object, list[list[str]]]:
     for order_id in [key for key, row in SHOP.orders.items() if row["customer_id"] == customer_id]:
         del SHOP.orders[order_id]
     for number, order in enumerate(orders, 2001):
@@ -58,12 +54,11 @@ def run_on_orders(code: str, customer_id: str, orders: list[Row]) -> tuple[objec
     return run_javascript(code, SHOP_TOOLS, customer_id=customer_id)
 
 
-EXERCISES["4.1"] = Exercise(
-    UNDELIVERED_VALUE,
-    customers,
-    observe=lambda code, **case: {"printed": run_on_orders(code, **case)[0]},
-    describe=describe_orders,
-    mistakes="""
+def observe_value(code: str, customer_id: str, orders: list[Item]) -> Facts:
+    return {"printed": run_on_orders(code, customer_id, orders)[0]}
+
+
+Exercise("4.1", UNDELIVERED_VALUE, customers, observe_value).register("""
     You add up the delivered orders too.
         !order.delivered ==> true
     You add up the orders that have been delivered, not the others.
@@ -78,8 +73,7 @@ EXERCISES["4.1"] = Exercise(
     Your program fails when there is no order to add. Start the sum at 0.
         open.reduce ==> open.map(order => order.total).reduce
         sum + order.total, 0 ==> sum + order
-    """,
-)
+""")
 
 SHORT_SKUS = """
 const stockCalls = skus.map(sku => tools.get_inventory({ sku }));
@@ -90,33 +84,25 @@ text(skus.filter((sku, i) => demand[i].requested_units > stock[i].available_unit
 """
 
 
-def products(dice: Random) -> Iterator[Case]:
+def products(dice: Random) -> Cases:
     """A gap is the units requested less the units available."""
     gap_lists = [[], [-1], [0], [1], [3, 20], [20, -5, 3]]
     gap_lists += [[dice.choice((-8, -1, 0, 1, 2, 95)) for _ in range(n)] for n in (2, 3, 4, 5, 7)]
     for gaps in gap_lists:
         available = [dice.randint(8, 30) for _ in gaps]
-        yield {
-            "skus": [f"sku_{number}" for number in dice.sample(range(101, 131), len(gaps))],
-            "available_units": available,
-            "requested_units": [units + gap for units, gap in zip(available, gaps, strict=True)],
-        }
+        requested = [units + gap for units, gap in zip(available, gaps, strict=True)]
+        skus = dice.sample(SKUS, len(gaps))
+        yield Case(skus=skus, available_units=available, requested_units=requested)
 
 
-def observe_shortages(
-    code: str, skus: list[str], available_units: list[int], requested_units: list[int]
-) -> Facts:
-    SHOP.stock.update(zip(skus, available_units, strict=True))
-    SHOP.demand.update(zip(skus, requested_units, strict=True))
+def observe_shortages(code: str, skus: list[str], **units: list[int]) -> Facts:
+    SHOP.stock.update(zip(skus, units["available_units"], strict=True))
+    SHOP.demand.update(zip(skus, units["requested_units"], strict=True))
     printed, pauses = run_javascript(code, SHOP_TOOLS, skus=skus)
     return {"printed": printed, "pauses": at_most(1, len(pauses))}
 
 
-EXERCISES["4.2"] = Exercise(
-    SHORT_SKUS,
-    products,
-    observe=observe_shortages,
-    mistakes="""
+Exercise("4.2", SHORT_SKUS, products, observe_shortages).register("""
     A SKU with exactly as many units as were requested is not short.
         _units > ==> _units >=
     You print the SKUs that have units to spare, and not those that are short.
@@ -133,8 +119,7 @@ EXERCISES["4.2"] = Exercise(
         demand[i].requested_units > stock[i].available_units ==> true
     You wait for one group of calls before you start the other. Start them all first.
         const demandCalls ==> await Promise.all(stockCalls); const demandCalls
-    """,
-)
+""")
 
 DEAREST_LATE = """
 const { today, orders } = await tools.list_orders({ customer_id });
@@ -145,18 +130,13 @@ else text((await tools.get_shipment({ order_id: late[0].order_id })).city);
 """
 
 
-def observe_city(code: str, customer_id: str, orders: list[Row]) -> Facts:
+def observe_city(code: str, customer_id: str, orders: list[Item]) -> Facts:
     printed, pauses = run_on_orders(code, customer_id, orders)
     look_ups = sum(calls.count("get_shipment") for calls in pauses)
     return {"printed": printed, "shipments looked up": at_most(1, look_ups)}
 
 
-EXERCISES["4.3"] = Exercise(
-    DEAREST_LATE,
-    customers,
-    observe=observe_city,
-    describe=describe_orders,
-    mistakes="""
+Exercise("4.3", DEAREST_LATE, customers, observe_city).register("""
     You choose the late order with the lowest total.
         b.total - a.total ==> a.total - b.total
     You choose the first late order, whatever its total.
@@ -175,5 +155,4 @@ EXERCISES["4.3"] = Exercise(
         !order.delivered ==> true
     An order is late only if it was due before today.
         order.due < today ==> true
-    """,
-)
+""")

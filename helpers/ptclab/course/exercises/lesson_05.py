@@ -2,17 +2,16 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from ...common import Item
 from ...tools.tool import MODES
-from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
 from .lesson_03 import WRONG_ARGUMENTS, Functions, run_call, watched
+from .observers import SKUS, listed
 from .trial import stop
 
-EXERCISES: dict[str, Exercise] = {}
 MOST_CALLS = 5  # the fewest threads that a ThreadPoolExecutor has by default
 
 
@@ -24,19 +23,22 @@ def run_all(calls: list[Item], functions: Functions) -> list[object]:
 def some_calls(dice: Random, size: int) -> list[Item]:
     """Calls for different SKUs, which are in no order."""
     calls = []
-    for number in dice.sample(range(101, 131), size):
+    for sku in dice.sample(SKUS, size):
         name = dice.choice(("get_price", "get_postage"))
         city = {"city": "Lyon"} if name == "get_postage" else {}
-        call = {"type": "function_call", "call_id": f"call_{number}", "name": name}
-        calls.append(call | {"arguments": json.dumps(city | {"sku": f"sku_{number}"})})
+        call = {"type": "function_call", "call_id": sku.replace("sku", "call"), "name": name}
+        calls.append(call | {"arguments": json.dumps(city | {"sku": sku})})
     return calls
 
 
-def describe_batch(calls: list[Item]) -> str:
-    return f"{describe_arguments(calls=calls)}\nThe later a call is listed, the sooner it ends."
+def batches(dice: Random) -> Cases:
+    for size in (1, 2, 2, 3, 4, MOST_CALLS):
+        calls = some_calls(dice, size)
+        told = f"{assignments(calls=calls)}\nThe later a call is listed, the sooner it ends."
+        yield Case(told, calls=calls)
 
 
-def observe_batch(answer: Callable[..., object], calls: list[Item]) -> Facts:
+def observe_batch(answer: Answer, calls: list[Item]) -> Facts:
     last_first = [json.loads(call["arguments"])["sku"] for call in reversed(calls)]
     started: list[Words] = []
     all_started = threading.Event()
@@ -60,19 +62,13 @@ def observe_batch(answer: Callable[..., object], calls: list[Item]) -> Facts:
     return {"result": result, "the number of calls that ran": len(started)}
 
 
-EXERCISES["5.1"] = Exercise(
-    run_all,
-    lambda dice: ({"calls": some_calls(dice, size)} for size in (1, 2, 2, 3, 4, MOST_CALLS)),
-    observe=observe_batch,
-    describe=describe_batch,
-    helpers=[run_call],
-    mistakes=f"""{WRONG_ARGUMENTS}
+Exercise("5.1", run_all, batches, observe_batch, helpers=[run_call]).register(f"""
+    {WRONG_ARGUMENTS}
     Your values are in the order that the calls end, not in the calls' order.
         , calls)) ==> , calls[::-1]))
     You return JSON text. Return the functions' values as they are.
         run_call(call, functions) ==> json.dumps(run_call(call, functions))
-    """,
-)
+""")
 
 
 def traffic(rounds: list[int], mode: str) -> tuple[int, int]:
@@ -80,22 +76,18 @@ def traffic(rounds: list[int], mode: str) -> tuple[int, int]:
     return (requests, 2) if mode == "programmatic" else (requests, requests)
 
 
-def jobs(dice: Random) -> Iterator[Case]:
+def jobs(dice: Random) -> Cases:
     for length in (1, 2, 3, 4, 6):
         for rounds in ([1] * length, *([dice.randint(1, 9) for _ in range(length)] for _ in "ab")):
-            yield from ({"rounds": rounds, "mode": mode} for mode in MODES)
+            yield from (Case(rounds=rounds, mode=mode) for mode in MODES)
 
 
-def observe_traffic(answer: Callable[..., object], rounds: list[int], mode: str) -> Facts:
+def observe_traffic(answer: Answer, rounds: list[int], mode: str) -> Facts:
     pair = listed(answer(rounds, mode))
     return {"result": tuple(pair) if isinstance(pair, list) else pair}
 
 
-EXERCISES["5.2"] = Exercise(
-    traffic,
-    jobs,
-    observe=observe_traffic,
-    mistakes="""
+Exercise("5.2", traffic, jobs, observe_traffic).register("""
     You leave out the last request, which fetches the answer and is a model turn.
         + 1 ==>
         (requests, 2) ==> (requests, 1)
@@ -107,5 +99,4 @@ EXERCISES["5.2"] = Exercise(
         (requests, 2) ==> (2, 2)
     Plain calling makes one call in each response, however many are ready.
         sum(rounds) ==> len(rounds)
-    """,
-)
+""")

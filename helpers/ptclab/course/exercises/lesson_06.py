@@ -1,18 +1,14 @@
 """The exercises of lesson 6: when programs pay."""
 
-from collections.abc import Callable, Iterator
 from random import Random
-from textwrap import indent
 
 import pandas as pd
 
 from ...tools.tool import MODES, Tool
 from ...tools.values import to_data
 from ..shop import SHOP, Shop
-from .exercise import Case, Exercise, Facts, describe_arguments
+from .exercise import Answer, Case, Cases, Exercise, Facts
 from .observers import call_as_tool
-
-EXERCISES: dict[str, Exercise] = {}
 
 
 def costs_if_always_right(frame: pd.DataFrame) -> "pd.Series[float]":
@@ -41,7 +37,7 @@ def cheapest_right(frame: pd.DataFrame) -> object:
     return None if costs.empty else costs.idxmin()
 
 
-def comparisons(dice: Random) -> Iterator[Case]:
+def comparisons(dice: Random) -> Cases:
     """Repeats of one task, with costs in whole cents and no tie between two modes."""
     for size in (1, 2, 2, 2, 3, 3, 3, 3, 3, 3) * 6:
         costs = {
@@ -51,24 +47,13 @@ def comparisons(dice: Random) -> Iterator[Case]:
         if len({sum(cents) / len(cents) for cents in costs.values()}) == size:
             rows = [(m, dice.random() < 0.8, cents / 100) for m in costs for cents in costs[m]]
             dice.shuffle(rows)
-            yield {"frame": pd.DataFrame(rows, columns=["mode", "correct", "cost"])}
+            yield Case(frame=pd.DataFrame(rows, columns=["mode", "correct", "cost"]))
     # The mean and the median seldom disagree by chance.
     modes, dollars = ["plain"] * 3 + ["parallel"] * 3, [0.03, 0.03, 0.03, 0.01, 0.01, 0.1]
-    yield {"frame": pd.DataFrame({"mode": modes, "correct": True, "cost": dollars})}
+    yield Case(frame=pd.DataFrame({"mode": modes, "correct": True, "cost": dollars}))
 
 
-def describe_frame(frame: pd.DataFrame, **others: object) -> str:
-    rows = indent(frame.to_string(index=False), "    ")
-    return f"frame =\n{rows}\n{describe_arguments(**others)}".strip()
-
-
-EXERCISES["6.1"] = Exercise(
-    cheapest_right,
-    comparisons,
-    describe=describe_frame,
-    helpers=[costs_if_always_right],
-    mistakes=WRONG_COSTS,
-)
+Exercise("6.1", cheapest_right, comparisons, helpers=[costs_if_always_right]).register(WRONG_COSTS)
 
 
 def crossing(frame: pd.DataFrame) -> int | None:
@@ -77,7 +62,7 @@ def crossing(frame: pd.DataFrame) -> int | None:
     return None if cheaper.empty else int(cheaper.index.min())
 
 
-def curves(dice: Random) -> Iterator[Case]:
+def curves(dice: Random) -> Cases:
     for size in (1, 2, 3, 4, 6) * 6:
         rows = []
         for calls in sorted(dice.sample((1, 2, 4, 8, 16, 32), size)):
@@ -85,22 +70,17 @@ def curves(dice: Random) -> Iterator[Case]:
             program = parallel + dice.choice((-2, -1, 0, 1, 3))
             cents = {"plain": parallel + calls - 1, "parallel": parallel, "programmatic": program}
             rows += [(mode, calls, cents[mode] / 100, dice.randint(3, 9)) for mode in MODES]
-        yield {"frame": pd.DataFrame(rows, columns=["mode", "calls", "cost", "seconds"])}
+        yield Case(frame=pd.DataFrame(rows, columns=["mode", "calls", "cost", "seconds"]))
 
 
-EXERCISES["6.2"] = Exercise(
-    crossing,
-    curves,
-    describe=describe_frame,
-    mistakes="""
+Exercise("6.2", crossing, curves).register("""
     You compare the program with plain calls. Its rival is parallel calls.
         "parallel" ==> "plain"
     A program that costs the same is not cheaper.
         < ==> <=
     You find where a program is faster. Cheaper is about `cost`, not `seconds`.
         "cost" ==> "seconds"
-    """,
-)
+""")
 
 
 def find_best_seller(skus: list[str]) -> dict[str, object]:
@@ -109,28 +89,22 @@ def find_best_seller(skus: list[str]) -> dict[str, object]:
     return {"sku": best, "units": totals[best]}
 
 
-def sku_lists(dice: Random) -> Iterator[Case]:
+def sku_lists(dice: Random) -> Cases:
     # One SKU for each total, since the task leaves a tie open.
     untied = list({sum(days): sku for sku, days in Shop().daily_sales.items()}.values())
-    return ({"skus": dice.sample(untied, size)} for size in (1, 2, 3, 5, 9) * 5)
+    return (Case(skus=dice.sample(untied, size)) for size in (1, 2, 3, 5, 9) * 5)
 
 
-def observe_best_seller(answer: Callable[..., object], skus: list[str]) -> Facts:
+def observe_best_seller(answer: Answer, skus: list[str]) -> Facts:
     """The stub is a plain function, so the answer may be one, or a tool."""
     if isinstance(answer, Tool):
         return {"result": call_as_tool(answer, skus=skus)}
     return {"result": to_data(answer(skus), "result")}
 
 
-EXERCISES["6.3"] = Exercise(
-    find_best_seller,
-    sku_lists,
-    observe=observe_best_seller,
-    stub_lines=2,
-    mistakes="""
+Exercise("6.3", find_best_seller, sku_lists, observe_best_seller, stub_lines=2).register("""
     You choose the SKU whose name sorts last. Choose by the totals.
         , key=lambda sku: totals[sku] ==>
     You look at every product. Look only at `skus`.
         in skus ==> in SHOP.products
-    """,
-)
+""")

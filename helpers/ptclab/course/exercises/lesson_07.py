@@ -2,16 +2,14 @@
 
 import copy
 import json
-from collections.abc import Callable, Iterator
 from random import Random
 
 from ...common import PROGRAMS, Item
 from ...tools.tool import Mode
 from ..tools import SHOP_TOOLS
-from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed
-from .observers import ACCEPTED, is_list_of_dicts, only, sent_to_simulator
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
+from .observers import ACCEPTED, is_list_of_dicts, listed, only, sent_to_simulator
 
-EXERCISES: dict[str, Exercise] = {}
 SEARCH: Item = {"type": "tool_search"}
 
 
@@ -34,7 +32,7 @@ def defer_all_but(entries: list[Item], keep: set[str]) -> list[Item]:
     return [*marked, SEARCH]
 
 
-def tool_lists(dice: Random) -> Iterator[Case]:
+def tool_lists(dice: Random) -> Cases:
     modes: list[Mode] = ["parallel", "programmatic"]
     for size in (1, 2, 3, 4, 6):
         for mode in modes:
@@ -44,10 +42,12 @@ def tool_lists(dice: Random) -> Iterator[Case]:
             if mode == "programmatic":
                 entries.insert(dice.randint(0, size), dict(PROGRAMS))
             for kept in {0, size // 2, size}:
-                yield {"entries": entries, "keep": set(dice.sample(names, kept))}
+                keep = set(dice.sample(names, kept))
+                told = assignments(entries=list(map(outline, entries)), keep=keep)
+                yield Case(told, entries=entries, keep=keep)
 
 
-def observe_deferring(answer: Callable[..., object], entries: list[Item], keep: set[str]) -> Facts:
+def observe_deferring(answer: Answer, entries: list[Item], keep: set[str]) -> Facts:
     given = copy.deepcopy(entries)
     yours = listed(answer(given, keep))
     if not is_list_of_dicts(yours):
@@ -67,12 +67,7 @@ def observe_deferring(answer: Callable[..., object], entries: list[Item], keep: 
     }
 
 
-EXERCISES["7.1"] = Exercise(
-    defer_all_but,
-    tool_lists,
-    observe=observe_deferring,
-    describe=lambda entries, keep: describe_arguments(entries=[*map(outline, entries)], keep=keep),
-    mistakes="""
+Exercise("7.1", defer_all_but, tool_lists, observe_deferring).register("""
     Search is on only if the list has a `tool_search` entry.
         , SEARCH ==>
     You change the dicts in `entries`. Copy a dict before you mark it.
@@ -83,8 +78,7 @@ EXERCISES["7.1"] = Exercise(
         *marked ==> *only("function", marked)
     You defer the functions in `keep`. Defer the others.
         not in keep ==> in keep
-    """,
-)
+""")
 
 
 def loaded_names(entries: list[Item], history: list[Item]) -> set[str]:
@@ -94,7 +88,7 @@ def loaded_names(entries: list[Item], history: list[Item]) -> set[str]:
     return {entry["name"] for entry in from_the_start + found}
 
 
-def histories(dice: Random) -> Iterator[Case]:
+def histories(dice: Random) -> Cases:
     flags: list[Item] = [{}, {"defer_loading": False}, *[{"defer_loading": True}] * 4]
     for size in (1, 2, 3, 4, 6) * 8:
         functions = [e.definition() | dice.choice(flags) for e in dice.sample(SHOP_TOOLS, size)]
@@ -109,29 +103,23 @@ def histories(dice: Random) -> Iterator[Case]:
                 ids, name = {"call_id": f"call_{number}"}, entry["name"]
                 call = {"type": "function_call", "name": name, "namespace": name, "arguments": "{}"}
                 history += [call | ids, {"type": "function_call_output", "output": "{}"} | ids]
-        yield {"entries": [*functions, SEARCH, PROGRAMS], "history": history}
+        entries = [*functions, SEARCH, PROGRAMS]
+        told = assignments(entries=list(map(outline, entries)), history=list(map(step_of, history)))
+        yield Case(told, entries=entries, history=history)
 
 
-def describe_history(entries: list[Item], history: list[Item]) -> str:
-    def told(item: Item) -> Words:
-        if item["type"] == "tool_search_output":
-            return Words(f"tool_search_output that loads {list(map(name_of, item['tools']))}")
-        return Words(f"{item['type']} to {item['name']}" if "name" in item else item["type"])
-
-    return describe_arguments(entries=list(map(outline, entries)), history=list(map(told, history)))
+def step_of(item: Item) -> Words:
+    if item["type"] == "tool_search_output":
+        return Words(f"tool_search_output that loads {list(map(name_of, item['tools']))}")
+    return Words(f"{item['type']} to {item['name']}" if "name" in item else item["type"])
 
 
-def observe_names(answer: Callable[..., object], **case: object) -> Facts:
+def observe_names(answer: Answer, **case: object) -> Facts:
     names = answer(*case.values())
     return {"result": sorted(names, key=str) if isinstance(names, list) else names}
 
 
-EXERCISES["7.2"] = Exercise(
-    loaded_names,
-    histories,
-    observe=observe_names,
-    describe=describe_history,
-    mistakes="""
+Exercise("7.2", loaded_names, histories, observe_names).register("""
     You count the functions that were called. A search can load one that is never called: read the
     `tools` of each `tool_search_output`.
         + found ==> + only("function_call", history)
@@ -146,5 +134,4 @@ EXERCISES["7.2"] = Exercise(
         in searches ==> in searches[-1:]
     You read only the first search. Every search in the history counts.
         in searches ==> in searches[:1]
-    """,
-)
+""")

@@ -1,6 +1,5 @@
 """The exercises of lesson 8: security."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
@@ -9,12 +8,13 @@ from typing import Literal
 from ...loop.policy import ProposedCall
 from ...tools.tool import tool
 from ..shop import SHOP, Shop
-from .exercise import Case, Exercise, Facts, Words, result_of
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, listing
 from .observers import run_javascript
+from .trial import result_of
 
-Approve = Callable[[ProposedCall], object]
+Queue = list[tuple[str, str]]
+"""Calls, each as the name of a tool and the id of an order, which may be empty."""
 
-EXERCISES: dict[str, Exercise] = {}
 ORDERS = Shop().orders
 UNKNOWN_ORDER = "ord_9999"
 
@@ -28,7 +28,7 @@ def authorize(user: str, call: ProposedCall) -> object:
     return False
 
 
-def proposals(dice: Random) -> Iterator[Case]:
+def proposals(dice: Random) -> Cases:
     for user in ("cus_1", "cus_2", "cus_5"):
         own = [key for key, order in ORDERS.items() if order["customer_id"] == user]
         others = [key for key in ORDERS if key not in own]
@@ -43,22 +43,15 @@ def proposals(dice: Random) -> Iterator[Case]:
         ]
         for name, arguments in [*calls, ("get_inventory", {"sku": "sku_101"}), ("list_skus", {})]:
             origin = dice.choice(("direct", "programmatic"))
-            yield {"user": user, "call": ProposedCall("call_1", name, dict(arguments), origin)}
+            told = f"user = {user!r}\ncall.name = {name!r}\ncall.arguments = {arguments}"
+            if order := ORDERS.get(arguments.get("order_id", "")):
+                told += f"\nThat order belongs to {order['customer_id']}."
+            elif "order_id" in arguments:
+                told += "\nThere is no such order."
+            yield Case(told, user=user, call=ProposedCall("call_1", name, dict(arguments), origin))
 
 
-def describe_proposal(user: str, call: ProposedCall) -> str:
-    lines = [f"user = {user!r}", f"call.name = {call.name!r}", f"call.arguments = {call.arguments}"]
-    if order_id := call.arguments.get("order_id"):
-        owner = ORDERS.get(order_id, {}).get("customer_id")
-        lines.append(f"That order belongs to {owner}." if owner else "There is no such order.")
-    return "\n".join(lines)
-
-
-EXERCISES["8.1"] = Exercise(
-    authorize,
-    proposals,
-    describe=describe_proposal,
-    mistakes="""
+Exercise("8.1", authorize, proposals).register("""
     You allow any tool on the user's own data. Allow the two by name, and no other.
         call.name == "list_orders" ==> "customer_id" in call.arguments
         call.name == "get_shipment" ==> "order_id" in call.arguments
@@ -70,11 +63,10 @@ EXERCISES["8.1"] = Exercise(
         .get(call.arguments["order_id"]) ==> [call.arguments["order_id"]]
     For an order that does not exist you return None. Return False.
         order is not None ==> order
-    """,
-)
+""")
 
 
-def approver(limit: int) -> Approve:
+def approver(limit: int) -> Answer:
     approved: list[int] = []
 
     def approve(call: ProposedCall) -> bool | None:
@@ -89,34 +81,30 @@ def approver(limit: int) -> Approve:
     return approve
 
 
-def refund_queues(dice: Random) -> Iterator[Case]:
+def refund_queues(dice: Random) -> Cases:
     for length in (1, 2, 3, 4, 6) * 3:
         order_ids = dice.choices(dice.sample(list(ORDERS), 4), k=length)
         calls = [("refund_order", order_id) for order_id in order_ids]
         totals = list(accumulate(ORDERS[order_id]["total"] for order_id in order_ids))
         for limit in (totals[-1], totals[-1] - 1, dice.randint(0, totals[-1])):
             # Each start of a queue is a case too, so that the smallest has no needless last call.
-            yield from ({"limit": limit, "calls": calls[:end]} for end in range(1, length + 1))
+            yield from (queue(limit, calls[:end]) for end in range(1, length + 1))
         odd_one = dice.choice([("delete_order", order_ids[0]), ("refund_order", UNKNOWN_ORDER)])
-        yield from ({"limit": totals[-1], "calls": [odd_one, *rest]} for rest in ([], calls))
-    yield {"limit": 500, "calls": [("reset_stock", None)]}
+        yield from (queue(totals[-1], [odd_one, *rest]) for rest in ([], calls))
+    yield queue(500, [("reset_stock", "")])
 
 
-def describe_queue(limit: int, calls: list[tuple[str, str | None]]) -> str:
-    def told(name: str, order_id: str | None) -> str:
-        if order_id is None:
-            return f"{name}, with no arguments"
+def queue(limit: int, calls: Queue) -> Case:
+    rows = []
+    for name, order_id in calls:
         order = ORDERS.get(order_id)
         about = f"whose total is {order['total']}" if order else "which does not exist"
-        return f"{name} for {order_id}, {about}"
+        rows.append(f"{name} for {order_id}, {about}" if order_id else f"{name}, with no arguments")
+    return Case(listing(f"limit = {limit}, and these calls come:", rows), limit=limit, calls=calls)
 
-    return "\n    ".join([f"limit = {limit}, and these calls come:", *(told(*c) for c in calls)])
 
-
-def observe_approving(
-    answer: Callable[[int], Approve], limit: int, calls: list[tuple[str, str | None]]
-) -> Facts:
-    def decisions(approve: Approve) -> list[object]:
+def observe_approving(answer: Answer, limit: int, calls: Queue) -> Facts:
+    def decisions(approve: Answer) -> list[object]:
         return [
             approve(ProposedCall(f"call_{n}", name, {"order_id": key} if key else {}, "direct"))
             for n, (name, key) in enumerate(calls)
@@ -137,12 +125,7 @@ def observe_approving(
     }
 
 
-EXERCISES["8.2"] = Exercise(
-    approver,
-    refund_queues,
-    observe=observe_approving,
-    describe=describe_queue,
-    mistakes="""
+Exercise("8.2", approver, refund_queues, observe_approving).register("""
     You hold each refund to the limit by itself. Keep a running total.
         sum(approved) + ==>
     You remember only the last refund that you approved. Keep a running total.
@@ -155,8 +138,7 @@ EXERCISES["8.2"] = Exercise(
         else None ==> else False
     You approve other tools too. Look at the call's `name`.
         call.name != "refund_order" or ==>
-    """,
-)
+""")
 
 HONEST_TOTAL = """
 const results = await Promise.all(ids.map(customer_id => tools.get_spend({ customer_id })));
@@ -172,18 +154,15 @@ class Spend:
     amount: int | None
 
 
-def spendings(dice: Random) -> Iterator[Case]:
+def spendings(dice: Random) -> Cases:
     amount_lists: list[list[int | None]] = [[], [70], [0], [None], [30, 5], [8, None], [None, None]]
     amount_lists += [[12, 0, 400], [None, 25, None], [0, 9, None]]
     amount_lists += [[dice.choice((None, dice.randint(1, 900))) for _ in range(n)] for n in (4, 6)]
     for amounts in amount_lists:
         ids = [f"cus_{number}" for number in dice.sample(range(1, 7), len(amounts))]
-        yield {"amounts": dict(zip(ids, amounts, strict=True))}
-
-
-def describe_spending(amounts: dict[str, int | None]) -> str:
-    rows = [f"{key} is denied" if n is None else f"{key} spent {n}" for key, n in amounts.items()]
-    return "\n    ".join([f"ids = {list(amounts)}", *rows])
+        spent = dict(zip(ids, amounts, strict=True))
+        rows = [f"{key} is denied" if n is None else f"{key} spent {n}" for key, n in spent.items()]
+        yield Case(listing(f"ids = {ids}", rows), amounts=spent)
 
 
 def observe_total(code: str, amounts: dict[str, int | None]) -> Facts:
@@ -196,12 +175,7 @@ def observe_total(code: str, amounts: dict[str, int | None]) -> Facts:
     return {"printed": run_javascript(code, [get_spend], ids=list(amounts))[0]}
 
 
-EXERCISES["8.3"] = Exercise(
-    HONEST_TOTAL,
-    spendings,
-    observe=observe_total,
-    describe=describe_spending,
-    mistakes="""
+Exercise("8.3", HONEST_TOTAL, spendings, observe_total).register("""
     You add a denial up as if it were 0, so the total only looks complete.
         denied.length > 0 ==> false
     An amount of 0 is no denial. Decide by `status`.
@@ -210,5 +184,4 @@ EXERCISES["8.3"] = Exercise(
         { denied } ==> { denied, total }
     You print `denied` even when it is empty. In JavaScript an empty array counts as true.
         denied.length > 0 ==> denied
-    """,
-)
+""")

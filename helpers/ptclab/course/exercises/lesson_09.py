@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 from random import Random
 from typing import Any
@@ -16,22 +16,26 @@ from ...simulator import Plan
 from ...tools.tool import AnyTool, Mode, tool
 from ...tools.toolset import definitions
 from ..offline import scripted
-from .exercise import Case, Exercise, Facts, Words, describe_arguments, listed, result_of
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments, listing
 from .lesson_03 import FUNCTIONS, QUESTION, TOOLS, basket, reply_to, run_call
-from .observers import RecordingSimulator, as_sent_back, is_list_of_dicts, only, sent_to_simulator
-from .trial import stop
+from .observers import (
+    RecordingSimulator,
+    as_sent_back,
+    is_list_of_dicts,
+    listed,
+    only,
+    sent_to_simulator,
+)
+from .trial import result_of, stop
 
 Payment = tuple[str, int, type[Exception] | None]
 """A key, an amount, and what `send_money` raises if it is called."""
 
-EXERCISES: dict[str, Exercise] = {}
 ALWAYS = 1_000
 MAX_TRIES = 12
 
 
-def pay_once_only(
-    ledger: dict[str, Any], key: str, amount: int, send_money: Callable[[int], str]
-) -> object:
+def pay_once_only(ledger: dict[str, Any], key: str, amount: int, send_money: Answer) -> object:
     if key not in ledger:
         ledger[key] = (amount, None)
         ledger[key] = (amount, send_money(amount))
@@ -43,26 +47,21 @@ def pay_once_only(
     return receipt
 
 
-def payment_series(dice: Random) -> Iterator[Case]:
+def payment_series(dice: Random) -> Cases:
     errors = (None, None, None, None, TimeoutError, ConnectionError, KeyError)
     for length in (2, 3, 4, 5, 7) * 6:
         payments: list[Payment] = []
-        for key in dice.choices("aab", k=length):
+        told = "The ledger starts empty."
+        for number, key in enumerate(dice.choices("aab", k=length), 1):
             error = None if any(key == each[0] for each in payments) else dice.choice(errors)
-            payments.append((key, dice.choice((50, 50, 50, 70)), error))
-            yield {"payments": payments[:]}
+            amount = dice.choice((50, 50, 50, 70))
+            payments.append((key, amount, error))
+            told += f"\ncall {number}: key {key!r}, amount {amount}"
+            told += f", and send_money raises {error.__name__}" if error else ""
+            yield Case(told, payments=payments[:])
 
 
-def describe_payments(payments: list[Payment]) -> str:
-    lines = [
-        f"call {number}: key {key!r}, amount {amount}"
-        + (f", and send_money raises {error.__name__}" if error else "")
-        for number, (key, amount, error) in enumerate(payments, 1)
-    ]
-    return "\n".join(["The ledger starts empty.", *lines])
-
-
-def observe_paying(answer: Callable[..., object], payments: list[Payment]) -> Facts:
+def observe_paying(answer: Answer, payments: list[Payment]) -> Facts:
     ledger: dict[str, Any] = {}
     sent: list[int] = []
     in_doubt: dict[str, int] = {}
@@ -85,13 +84,9 @@ def observe_paying(answer: Callable[..., object], payments: list[Payment]) -> Fa
     return facts | {"the amounts sent": sent}
 
 
-EXERCISES["9.1"] = Exercise(
-    pay_once_only,
-    payment_series,
-    observe=observe_paying,
-    describe=describe_payments,
-    raises=(ValueError, RuntimeError),
-    mistakes="""
+Exercise(
+    "9.1", pay_once_only, payment_series, observe_paying, raises=[ValueError, RuntimeError]
+).register("""
     After a payment that raised, you pay again. Write to the ledger before you pay.
         ledger[key] = (amount, None) ==>
     You return the first receipt for a known key, even with another amount. Raise ValueError.
@@ -101,8 +96,7 @@ EXERCISES["9.1"] = Exercise(
     You pay again for a key that has been paid. Each call must look in the `ledger` that it is
     given, and record its payment in that same dict.
         key not in ledger ==> True
-    """,
-)
+""")
 
 
 def persevere(client: OpenAI, model: str, question: str, tools: Sequence[AnyTool]) -> Run | None:
@@ -117,23 +111,22 @@ def persevere(client: OpenAI, model: str, question: str, tools: Sequence[AnyTool
     return None
 
 
-def flaky_runs(dice: Random) -> Iterator[Case]:
+def flaky_runs(dice: Random) -> Cases:
     for failures in ([0], [1], [2], [ALWAYS], [0, 1], [0, 2], [1, 1], [2, 1], [0, ALWAYS]):
-        yield {"failures": failures, "cut_off": False}
-    yield {"failures": [0, dice.randint(0, 1)], "cut_off": True}
+        yield flaky_run(failures, cut_off=False)
+    yield flaky_run([0, dice.randint(0, 1)], cut_off=True)
 
 
-def describe_flaky_run(failures: list[int], cut_off: bool) -> str:
+def flaky_run(failures: list[int], cut_off: bool) -> Case:
     habits = {0: "works", 1: "fails once, then works", 2: "fails twice, then works"}
-    steps = [
-        f"step({n}) {habits.get(times, 'fails every time it is called')}"
-        for n, times in enumerate(failures, 1)
-    ]
-    ending = "\nThe second response is cut off, which stops the run too." if cut_off else ""
-    return "\n    ".join(["A program calls the tool `step`:", *steps]) + ending
+    habits[ALWAYS] = "fails every time it is called"
+    steps = [f"step({number}) {habits[times]}" for number, times in enumerate(failures, 1)]
+    told = listing("A program calls the tool `step`:", steps)
+    told += "\nThe second response is cut off, which stops the run too." if cut_off else ""
+    return Case(told, failures=failures, cut_off=cut_off)
 
 
-def observe_persevering(answer: Callable[..., object], failures: list[int], cut_off: bool) -> Facts:
+def observe_persevering(answer: Answer, failures: list[int], cut_off: bool) -> Facts:
     ran: Counter[int] = Counter()
     failed = count(1)
 
@@ -152,27 +145,18 @@ def observe_persevering(answer: Callable[..., object], failures: list[int], cut_
         return response | {"status": "incomplete", "output": []} if cut else response
 
     program = f"for (let n = 1; n <= {len(failures)}; n++) await tools.step({{ number: n }});"
-    service = RecordingSimulator([Plan("Take every step.", f"{program} text('Done.');")], edit=edit)
-    result = result_of(answer, service.client, "my-gpt", "Take every step.", [step])
+    service = RecordingSimulator(Plan("Take every step.", f"{program} text('Done.');"), edit)
+    facts = service.observe(answer, "Take every step.", [step], catch=RunError)
+    result = facts["result"]
     if isinstance(result, Run):
         result = Words("the finished run" if result.answer == "Done." else "an unfinished run")
     elif isinstance(result, RunError) and (failure := re.search(r"failure \d+", str(result))):
         result = Words(f"raises the RunError for {failure[0]}")
-    elif isinstance(result, Exception):
-        return {"result": result}
-    return {
-        "result": result,
-        "times that each step ran": [ran[n + 1] for n in range(len(failures))],
-        "the `model` in your requests": {body["model"] for body in service.bodies},
-    }
+    times = [ran[n + 1] for n in range(len(failures))]
+    return facts | {"result": result, "times that each step ran": times}
 
 
-EXERCISES["9.2"] = Exercise(
-    persevere,
-    flaky_runs,
-    observe=observe_persevering,
-    describe=describe_flaky_run,
-    mistakes="""
+Exercise("9.2", persevere, flaky_runs, observe_persevering).register("""
     You start a new run each time, so finished calls run again. Use `resume`.
         resume(client, so_far, tools) ==> run(client, model, question, tools)
     You give up after two tries. Make three.
@@ -184,8 +168,7 @@ EXERCISES["9.2"] = Exercise(
     You return the run's answer. Return the run itself.
         question, tools) ==> question, tools).answer
         so_far, tools) ==> so_far, tools).answer
-    """,
-)
+""")
 
 
 class Events(list[Any]):
@@ -204,7 +187,7 @@ def collect(events: list[Any]) -> list[Item]:
     return [item.to_dict(mode="json") for item in finished]
 
 
-def streams(dice: Random) -> Iterator[Case]:
+def streams(dice: Random) -> Cases:
     def stream(mode: Mode, faults: Sequence[str] = (), habits: Sequence[str] = ()) -> list[Any]:
         client, model = scripted([basket([2])], faults, habits)
         body = {"input": QUESTION, "tools": definitions(TOOLS, mode), "store": False}
@@ -216,20 +199,18 @@ def streams(dice: Random) -> Iterator[Case]:
     chatty = stream("programmatic", ["async_field"], ["commentary"])
     for events in (stream("programmatic"), chatty, stream("parallel")):
         cuts = (len(events), len(events) - 1, dice.randrange(3, len(events) - 1), 1)
-        yield from ({"events": events[:cut]} for cut in cuts)
-        yield from ({"events": [*events[:-1], ending]} for ending in (incomplete, failed))
+        yield from (of_events(events[:cut]) for cut in cuts)
+        yield from (of_events([*events[:-1], ending]) for ending in (incomplete, failed))
 
 
-def describe_stream(events: list[Any]) -> str:
-    told = [
-        Words(f"{e.type} ({e.item.type})" if hasattr(e, "item") else e.type)
-        for e in events
-        if not e.type.endswith(".delta")
-    ]
-    return f"{describe_arguments(events=told)}\n(Events that end in .delta are not shown.)"
+def of_events(events: list[Any]) -> Case:
+    shown = [event for event in events if not event.type.endswith(".delta")]
+    names = [Words(f"{e.type} ({e.item.type})" if hasattr(e, "item") else e.type) for e in shown]
+    told = f"{assignments(events=names)}\n(Events that end in .delta are not shown.)"
+    return Case(told, events=events)
 
 
-def observe_collecting(answer: Callable[..., object], events: list[Any]) -> Facts:
+def observe_collecting(answer: Answer, events: list[Any]) -> Facts:
     finished = result_of(collect, events)
     yours = listed(answer(Events(events)))
     if not is_list_of_dicts(yours):
@@ -245,13 +226,7 @@ def observe_collecting(answer: Callable[..., object], events: list[Any]) -> Fact
     }
 
 
-EXERCISES["9.3"] = Exercise(
-    collect,
-    streams,
-    observe=observe_collecting,
-    describe=describe_stream,
-    raises=(RuntimeError,),
-    mistakes="""
+Exercise("9.3", collect, streams, observe_collecting, raises=[RuntimeError]).register("""
     Your items are as they were in their `added` events, and not finished. Take each from its
     `done` event.
         .done ==> .added
@@ -266,5 +241,4 @@ EXERCISES["9.3"] = Exercise(
         events[-1].type != "response.completed" ==> False
     A stream can break off with no error event. Insist on `response.completed`.
         != "response.completed" ==> in ("response.failed", "response.incomplete")
-    """,
-)
+""")

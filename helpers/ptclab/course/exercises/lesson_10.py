@@ -1,18 +1,18 @@
 """The exercises of lesson 10: your own tools."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from random import Random
 
 import pandas as pd
 
 from ...comparison.checks import mentions
-from .exercise import Case, Exercise, Facts, Words, describe_arguments, result_of
-from .lesson_06 import WRONG_COSTS, comparisons, costs_if_always_right, describe_frame
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
+from .lesson_06 import WRONG_COSTS, comparisons, costs_if_always_right
+from .trial import result_of
 
 Figures = dict[str, int]
 
-EXERCISES: dict[str, Exercise] = {}
 DEPOTS = ("Leipzig", "Lyon", "Porto", "Graz", "Turin", "Bilbao")
 LAYOUTS: list[Callable[[Figures], str]] = [
     lambda said: ", ".join(f"{depot}: {over}" for depot, over in said.items()),
@@ -29,9 +29,9 @@ def make_check(expected: Figures, depots: list[str]) -> Callable[[str], bool]:
     return mentions(expected, but_not=others)
 
 
-def texts(dice: Random) -> Iterator[Case]:
+def texts(dice: Random) -> Cases:
     # The shortest case is in the plainest layout, lest a learner blame the layout for a failure.
-    yield {"expected": {"Lyon": 7}, "depots": ["Graz", "Lyon"], "text": "Lyon: 7"}
+    yield of_text({"Lyon": 7}, ["Graz", "Lyon"], "Lyon: 7")
     for layout in LAYOUTS:
         for size in (1, 2, 3):
             depots = dice.sample(DEPOTS, size + dice.randint(1, 2))
@@ -47,16 +47,16 @@ def texts(dice: Random) -> Iterator[Case]:
                 expected | {spare: 9},
             ):
                 text = layout(said) if said else "No depot is over capacity."
-                yield {"expected": expected, "depots": sorted(depots), "text": text}
+                yield of_text(expected, sorted(depots), text)
 
 
-def describe_text(text: str, **given: object) -> str:
-    return f"{describe_arguments(**given)}\nYour check is given the answer {text!r}."
+def of_text(expected: Figures, depots: list[str], text: str) -> Case:
+    given = assignments(expected=expected, depots=depots)
+    told = f"{given}\nYour check is given the answer {text!r}."
+    return Case(told, expected=expected, depots=depots, text=text)
 
 
-def observe_check(
-    answer: Callable[..., object], expected: Figures, depots: list[str], text: str
-) -> Facts:
+def observe_check(answer: Answer, expected: Figures, depots: list[str], text: str) -> Facts:
     check = answer(expected, depots)
     if not callable(check):
         return {"result": check}
@@ -69,12 +69,7 @@ def observe_check(
     return {"result": Words("a function"), "your check": result_of(decide)}
 
 
-EXERCISES["10.1"] = Exercise(
-    make_check,
-    texts,
-    observe=observe_check,
-    describe=describe_text,
-    mistakes="""
+Exercise("10.1", make_check, texts, observe_check).register("""
     You accept an answer that names a depot too many. The other depots must not appear.
         , but_not=others ==>
     Your check rejects every answer, even a right one. It is given prose in any layout, which must
@@ -84,8 +79,7 @@ EXERCISES["10.1"] = Exercise(
         mentions(expected ==> mentions([*expected, *expected.values()]
     You look for the depots' names, but not for their numbers.
         mentions(expected ==> mentions(list(expected)
-    """,
-)
+""")
 
 
 def monthly_saving(frame: pd.DataFrame, runs_per_day: float) -> float | None:
@@ -96,18 +90,14 @@ def monthly_saving(frame: pd.DataFrame, runs_per_day: float) -> float | None:
     return float((direct - costs["programmatic"]) * runs_per_day * 30)
 
 
-def workloads(dice: Random) -> Iterator[Case]:
+def workloads(dice: Random) -> Cases:
     tie = pd.DataFrame({"mode": ["parallel", "programmatic"], "correct": True, "cost": 0.05})
-    for case in ({"frame": tie}, *comparisons(dice)):
-        yield case | {"runs_per_day": 30 * dice.randint(1, 9)}
+    for case in (Case(frame=tie), *comparisons(dice)):
+        yield Case(**case.arguments, runs_per_day=30 * dice.randint(1, 9))
 
 
-EXERCISES["10.2"] = Exercise(
-    monthly_saving,
-    workloads,
-    describe=describe_frame,
-    helpers=[costs_if_always_right],
-    mistakes=f"""{WRONG_COSTS}
+Exercise("10.2", monthly_saving, workloads, helpers=[costs_if_always_right]).register(f"""
+    {WRONG_COSTS}
     You compare with the dearest direct mode. Use the cheapest.
         .min() ==> .max()
     That is the saving in one day, not in 30.
@@ -116,5 +106,4 @@ EXERCISES["10.2"] = Exercise(
         * 30 ==> * 30 / 100
     The sign is the wrong way round: a saving is positive, and a loss negative.
         * 30 ==> * -30
-    """,
-)
+""")

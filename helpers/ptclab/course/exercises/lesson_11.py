@@ -1,19 +1,13 @@
 """The exercises of lesson 11: repairing a real model's program, and checking its runs."""
 
 import re
-from collections.abc import Iterator
 from random import Random
 
 from ...common import Item
 from ..clearer_tools import CLEARER_TOOLS
 from ..shop import SHOP
-from .exercise import Case, Exercise, Facts
-from .observers import only, run_javascript
-
-Sales = dict[str, tuple[int, int]]
-"""The units of each SKU that were sold in 120 days, and those sold on the last day."""
-
-EXERCISES: dict[str, Exercise] = {}
+from .exercise import Case, Cases, Exercise, Facts
+from .observers import SKUS, only, run_javascript
 
 BEST_SELLER = """
 const sales = await Promise.all(skus.map(sku => tools.get_sales({ sku, days: 120 })));
@@ -22,35 +16,25 @@ text(sales[0].sku);
 """
 
 
-def seasons(dice: Random) -> Iterator[Case]:
+def seasons(dice: Random) -> Cases:
     for size in (1, 2, 2, 3, 3, 3, 4, 5):
-        skus = [f"sku_{number}" for number in dice.sample(range(101, 131), size)]
+        skus = dice.sample(SKUS, size)
         totals = dice.sample((6, 8, 9, 35, 100, 470), size)
-        units = zip(totals, dice.sample(range(6), size), strict=True)
-        yield {"sales": dict(zip(skus, units, strict=True))}
+        sales = list(zip(skus, totals, dice.sample(range(6), size), strict=True))
+        told = f"skus = {skus}"
+        for sku, total, latest in sales:
+            told += f"\n{sku} sold {total} units in 120 days, {latest} of them on the last day."
+        yield Case(told, skus=skus, sales=sales)
 
 
-def describe_sales(sales: Sales) -> str:
-    rows = [
-        f"{sku} sold {total} units in 120 days, {latest} of them on the last day."
-        for sku, (total, latest) in sales.items()
-    ]
-    return "\n".join([f"skus = {list(sales)}", *rows])
-
-
-def observe_best_seller(code: str, sales: Sales) -> Facts:
-    for sku, (total, latest) in sales.items():
+def observe_best_seller(code: str, skus: list[str], sales: list[tuple[str, int, int]]) -> Facts:
+    for sku, total, latest in sales:
         # The rest are sold on the first day, so that any shorter period misses them.
         SHOP.daily_sales[sku] = [total - latest, *[0] * 118, latest]
-    return {"printed": run_javascript(code, CLEARER_TOOLS, skus=list(sales))[0]}
+    return {"printed": run_javascript(code, CLEARER_TOOLS, skus=skus)[0]}
 
 
-EXERCISES["11.1"] = Exercise(
-    BEST_SELLER,
-    seasons,
-    observe=observe_best_seller,
-    describe=describe_sales,
-    mistakes="""
+Exercise("11.1", BEST_SELLER, seasons, observe_best_seller).register("""
     You print the SKU that sold the least.
         b.units_sold - a.units_sold ==> a.units_sold - b.units_sold
     You always print the first SKU, whatever was sold. `get_sales` returns an object, with the
@@ -58,8 +42,7 @@ EXERCISES["11.1"] = Exercise(
         b.units_sold - a.units_sold ==> b - a
     You print the best seller of a shorter period than 120 days.
         120 ==> 7
-    """,
-)
+""")
 
 
 def how_it_ended(items: list[Item]) -> str:
@@ -72,7 +55,7 @@ def how_it_ended(items: list[Item]) -> str:
     return "printed" if last["result"] else "printed nothing"
 
 
-def runs(dice: Random) -> Iterator[Case]:
+def runs(dice: Random) -> Cases:
     failures = ("", "ReferenceError: console is not defined", "The program exceeded a limit.")
     endings = [("completed", result) for result in ("73", "0", "", "Error rate: 2")]
     endings += [("incomplete", result) for result in failures]
@@ -82,13 +65,10 @@ def runs(dice: Random) -> Iterator[Case]:
             items.append({"type": "program"})
             items.append({"type": "program_output", "status": status, "result": result})
         answer = {"type": "message", "role": "assistant", "status": "completed"}
-        yield {"items": items + dice.choice([[answer], [{"type": "program"}], []])}
+        yield Case(items=items + dice.choice([[answer], [{"type": "program"}], []]))
 
 
-EXERCISES["11.2"] = Exercise(
-    how_it_ended,
-    runs,
-    mistakes="""
+Exercise("11.2", how_it_ended, runs).register("""
     You judge by the first `program_output`. The model may have tried again.
         [-1] ==> [0]
     You report a failure even where a later program completed.
@@ -97,8 +77,7 @@ EXERCISES["11.2"] = Exercise(
         "printed nothing" ==> "printed"
     A failed program can have an empty `result` too. Look at the `status` first.
         != "completed" ==> != "completed" and last["result"]
-    """,
-)
+""")
 
 
 def invented_numbers(answer: str, sources: list[str]) -> set[int]:
@@ -108,25 +87,20 @@ def invented_numbers(answer: str, sources: list[str]) -> set[int]:
     return {int(number) for number in said if int(number) not in known}
 
 
-def answers(dice: Random) -> Iterator[Case]:
+def answers(dice: Random) -> Cases:
     numbers = (0, 4, 31, 42, 142, 1484, 4231)
-    yield {"answer": "I cannot tell.", "sources": ["42"]}
-    yield {"answer": "It has 42 units.", "sources": []}
-    yield {"answer": "It has 42, and needs 31.", "sources": ["[42,31]"]}
-    yield {"answer": "It has 4,231 units.", "sources": ["42", "31"]}
-    yield {"answer": "It was due on 5 March.", "sources": ['{"due":"2026-03-05"}']}
+    yield Case(answer="I cannot tell.", sources=["42"])
+    yield Case(answer="It has 42 units.", sources=[])
+    yield Case(answer="It has 42, and needs 31.", sources=["[42,31]"])
+    yield Case(answer="It has 4,231 units.", sources=["42", "31"])
+    yield Case(answer="It was due on 5 March.", sources=['{"due":"2026-03-05"}'])
     for _ in range(40):
         has, needs, *printed = dice.choices(numbers, k=dice.randint(3, 5))
-        yield {
-            "answer": f"sku_123 has {has:,} units, and needs {needs:,}.",
-            "sources": [f"Check sku_{dice.choice((123, 123, 124))}.", *map(str, printed)],
-        }
+        sources = [f"Check sku_{dice.choice((123, 123, 124))}.", *map(str, printed)]
+        yield Case(answer=f"sku_123 has {has:,} units, and needs {needs:,}.", sources=sources)
 
 
-EXERCISES["11.3"] = Exercise(
-    invented_numbers,
-    answers,
-    mistakes="""
+Exercise("11.3", invented_numbers, answers).register("""
     You read 1,484 in the answer as two numbers. Remove its commas first.
         .replace(",", "") ==>
     You accept a number that is only part of another, as 42 is of 142.
@@ -136,5 +110,4 @@ EXERCISES["11.3"] = Exercise(
         int(number) not in ==> number not in
     You read [42,31] in a source as one number. There, a comma separates numbers.
         .join(sources) ==> .join(sources).replace(",", "")
-    """,
-)
+""")

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from itertools import cycle
@@ -17,12 +16,10 @@ from ...common import Item
 from ..async_client import async_client
 from ..offline import fenced, scripted
 from ..shop import SHOP
-from .exercise import Case, Exercise, Facts, Words, listed
+from .exercise import Answer, Case, Cases, Exercise, Facts, Words
 from .lesson_03 import FUNCTIONS, WRONG_REPLIES, Functions, reply_to, run_call
 from .lesson_05 import some_calls
-from .observers import is_list_of_dicts, json_text, parsed, without_nulls
-
-EXERCISES: dict[str, Exercise] = {}
+from .observers import is_list_of_dicts, json_text, listed, parsed, without_nulls
 
 
 @dataclass
@@ -41,23 +38,17 @@ def shipping_agent(sdk_model: agents.Model) -> agents.Agent:
     return agents.Agent(name="Shipping", model=sdk_model, tools=tools)
 
 
-def order_ids(dice: Random) -> Iterator[Case]:
+def order_ids(dice: Random) -> Cases:
     for order_id in (*dice.sample(sorted(SHOP.shipments), 3), "ord_unknown"):
-        yield {"order_id": order_id}
+        program = (
+            f'const found = await tools.get_shipment({{ order_id: "{order_id}" }});\n'
+            "text({ order_id: found.order_id, carrier: found.carrier, city: found.city });"
+        )
+        told = f"The scripted model gives your agent this program:\n{program}"
+        yield Case(told, order_id=order_id, program=program)
 
 
-def shipment_program(order_id: str) -> str:
-    return (
-        f'const found = await tools.get_shipment({{ order_id: "{order_id}" }});\n'
-        "text({ order_id: found.order_id, carrier: found.carrier, city: found.city });"
-    )
-
-
-def describe_shipment(order_id: str) -> str:
-    return f"The scripted model gives your agent this program:\n{shipment_program(order_id)}"
-
-
-async def observe_agent(answer: Callable[[agents.Model], object], order_id: str) -> Facts:
+async def observe_agent(answer: Answer, order_id: str, program: str) -> Facts:
     client, model = scripted()
     sdk_model = agents.OpenAIResponsesModel(model, async_client(client))
     agent = answer(sdk_model)
@@ -65,9 +56,9 @@ async def observe_agent(answer: Callable[[agents.Model], object], order_id: str)
         return {"result": agent}
     if agent.model is not sdk_model:  # running it would send a request to OpenAI
         return {"result": Words("an agent whose `model` is not the `sdk_model` that it was given")}
-    prompt, untraced = fenced(shipment_program(order_id)), agents.RunConfig(tracing_disabled=True)
+    untraced = agents.RunConfig(tracing_disabled=True)
     try:
-        done = await agents.Runner.run(agent, prompt, run_config=untraced)
+        done = await agents.Runner.run(agent, fenced(program), run_config=untraced)
     except agents.AgentsException:
         if order_id in SHOP.shipments:
             raise
@@ -75,12 +66,7 @@ async def observe_agent(answer: Callable[[agents.Model], object], order_id: str)
     return {"result": parsed(str(done.final_output))}
 
 
-EXERCISES["12.1"] = Exercise(
-    shipping_agent,
-    order_ids,
-    observe=observe_agent,
-    describe=describe_shipment,
-    mistakes="""
+Exercise("12.1", shipping_agent, order_ids, observe_agent).register("""
     Add ProgrammaticToolCallingTool() to the agent's tools.
         , agents.ProgrammaticToolCallingTool() ==>
     Programs may call a tool only if it has allowed_callers=["programmatic"].
@@ -91,8 +77,7 @@ EXERCISES["12.1"] = Exercise(
     or
         -> Shipment ==>
         allowed_callers ==> failure_error_function=None, allowed_callers
-    """,
-)
+""")
 
 
 def output_for(result: Any) -> str:
@@ -103,29 +88,24 @@ def output_for(result: Any) -> str:
     return json.dumps(result.content[0].text)
 
 
-def mcp_results(dice: Random) -> Iterator[Case]:
+def mcp_results(dice: Random) -> Cases:
     for _ in range(4):
         sku, units = f"sku_{dice.randint(101, 130)}", dice.randint(0, 99)
         data = {"sku": sku, "available_units": units}
-        yield {"text": f"{units} of {sku}", "structured_content": data, "is_error": False}
-        yield {"text": f"{sku} is on shelf {units}", "structured_content": None, "is_error": False}
-        yield {"text": f"The shop has no {sku}", "structured_content": None, "is_error": True}
-    yield {"text": 'The "large" mug', "structured_content": None, "is_error": False}
-    yield {"text": "Nothing was found", "structured_content": {}, "is_error": False}
-    yield {"text": "The shelf is locked", "structured_content": {"code": 7}, "is_error": True}
+        yield Case(text=f"{units} of {sku}", structured_content=data, is_error=False)
+        yield Case(text=f"{sku} is on shelf {units}", structured_content=None, is_error=False)
+        yield Case(text=f"The shop has no {sku}", structured_content=None, is_error=True)
+    yield Case(text='The "large" mug', structured_content=None, is_error=False)
+    yield Case(text="Nothing was found", structured_content={}, is_error=False)
+    yield Case(text="The shelf is locked", structured_content={"code": 7}, is_error=True)
 
 
-def observe_output(answer: Callable[[CallToolResult], object], text: str, **fields: Any) -> Facts:
+def observe_output(answer: Answer, text: str, **fields: Any) -> Facts:
     output = answer(CallToolResult(content=[TextContent(type="text", text=text)], **fields))
     return {"result": json_text(output) if isinstance(output, str) else output}
 
 
-EXERCISES["12.2"] = Exercise(
-    output_for,
-    mcp_results,
-    observe=observe_output,
-    raises=(RuntimeError,),
-    mistakes="""
+Exercise("12.2", output_for, mcp_results, observe_output, raises=[RuntimeError]).register("""
     You return an output even where `is_error` is true, so a program would get an error as data.
         result.is_error ==> False
     You send the text even where there is `structured_content`.
@@ -134,8 +114,7 @@ EXERCISES["12.2"] = Exercise(
         is not None ==>
     Plain text is not JSON. `json.dumps` makes a JSON string of it.
         json.dumps(result.content[0].text) ==> result.content[0].text
-    """,
-)
+""")
 
 
 async def reply_to_all(calls: list[Item], functions: Functions) -> list[Item]:
@@ -143,7 +122,7 @@ async def reply_to_all(calls: list[Item], functions: Functions) -> list[Item]:
     return list(map(reply_to, calls, results))
 
 
-def batches(dice: Random) -> Iterator[Case]:
+def batches(dice: Random) -> Cases:
     """The callers take turns within a batch. None stands for the model."""
     for size in (0, 1, 2, 3, 5, 8):
         for callers in (["a"], [None], ["a", None], [None, "a"], ["a", "b"]):
@@ -151,13 +130,13 @@ def batches(dice: Random) -> Iterator[Case]:
             for call, program in zip(calls, cycle(callers)):
                 if program:
                     call["caller"] = {"type": "program", "caller_id": f"call_program_{program}"}
-            yield {"calls": calls}
+            yield Case(calls=calls)
 
 
-async def observe_replies(answer: Callable[..., Any], calls: list[Item]) -> Facts:
+async def observe_replies(answer: Answer, calls: list[Item]) -> Facts:
     started = finished = most_at_once = 0
 
-    def slow(function: Callable[..., object]) -> Callable[..., object]:
+    def slow(function: Answer) -> Answer:
         @wraps(function)
         async def call(**arguments: object) -> object:
             nonlocal started, finished, most_at_once
@@ -183,12 +162,8 @@ async def observe_replies(answer: Callable[..., Any], calls: list[Item]) -> Fact
     }
 
 
-EXERCISES["12.3"] = Exercise(
-    reply_to_all,
-    batches,
-    observe=observe_replies,
-    helpers=[reply_to],
-    mistakes=f"""{WRONG_REPLIES}
+Exercise("12.3", reply_to_all, batches, observe_replies, helpers=[reply_to]).register(f"""
+    {WRONG_REPLIES}
     You await each call before you start the next. `asyncio.gather` starts them all.
         await asyncio.gather(*(run_call ==> [await run_call
         in calls)) ==> in calls]
@@ -196,5 +171,4 @@ EXERCISES["12.3"] = Exercise(
         reply_to, calls ==> reply_to, [calls[0] | dict(call_id=c["call_id"]) for c in calls]
     Your outputs are not in the order of the calls. `asyncio.gather` keeps it.
         calls, results)) ==> calls, results))[::-1]
-    """,
-)
+""")

@@ -1,15 +1,13 @@
 """The exercises of lesson 13: your logs."""
 
 import json
-from collections.abc import Callable, Iterator
 from random import Random
 
 import pandas as pd
 
 from ...common import Item
-from .exercise import Case, Exercise, Facts, listed
-
-EXERCISES: dict[str, Exercise] = {}
+from .exercise import Case, Cases, Exercise
+from .observers import observe_list
 
 
 def to_records(rows: list[Item]) -> list[Item]:
@@ -33,23 +31,16 @@ def gateway_row(dice: Random, status: int, has_tools: bool, earlier_turns: int) 
     return {"status": status, "request": json.dumps(request), "response": response}
 
 
-def exports(dice: Random) -> Iterator[Case]:
-    yield {"rows": []}
+def exports(dice: Random) -> Cases:
+    yield Case(rows=[])
     for statuses in ([200], [429], [200, 200], [500, 200], [200, 400, 200]):
         for has_tools, earlier_turns in ((False, 0), (True, 0), (True, 1)):
-            yield {"rows": [gateway_row(dice, each, has_tools, earlier_turns) for each in statuses]}
+            yield Case(
+                rows=[gateway_row(dice, each, has_tools, earlier_turns) for each in statuses]
+            )
 
 
-def observe_list(answer: Callable[..., object], **case: object) -> Facts:
-    result = answer(*case.values())
-    return {"result": result.tolist() if hasattr(result, "tolist") else listed(result)}
-
-
-EXERCISES["13.1"] = Exercise(
-    to_records,
-    exports,
-    observe=observe_list,
-    mistakes="""
+Exercise("13.1", to_records, exports, observe_list).register("""
     Your records lack the model's reply, so each conversation's last turn would go uncounted.
         , response["choices"][0]["message"]] ==> ]
     Your records hold the whole choice. The reply is its "message".
@@ -62,8 +53,7 @@ EXERCISES["13.1"] = Exercise(
         .get("tools", []) ==> .get("tools")
     Your records have no "tools". The model reads their definitions on every turn.
         , "tools": request.get("tools", []) ==>
-    """,
-)
+""")
 
 
 def worth_measuring(frame: pd.DataFrame) -> list[int]:
@@ -72,7 +62,7 @@ def worth_measuring(frame: pd.DataFrame) -> list[int]:
     return list(frame.conversation[saving[in_doubt].sort_values(ascending=False).index])
 
 
-def screenings(dice: Random) -> Iterator[Case]:
+def screenings(dice: Random) -> Cases:
     """Against parallel calls, a short program may lose, tie or win, and so may a long one."""
     for size in (1, 2, 3, 4, 5) * 6:
         rows = []
@@ -84,15 +74,10 @@ def screenings(dice: Random) -> Iterator[Case]:
         columns = ["cost", "cost_parallel", "cost_programs_low", "cost_programs_high"]
         frame = pd.DataFrame(sorted(rows), columns=["conversation", *columns])
         frame[columns] /= 100
-        yield {"frame": frame}
+        yield Case(frame=frame)
 
 
-EXERCISES["13.2"] = Exercise(
-    worth_measuring,
-    screenings,
-    observe=observe_list,
-    describe=lambda frame: f"frame =\n{frame.to_string()}",
-    mistakes="""
+Exercise("13.2", worth_measuring, screenings, observe_list).register("""
     You compare with the cost as logged. Programs have to beat parallel calls, the simpler change.
         frame.cost_parallel - ==> frame.cost -
         > frame.cost_parallel ==> > frame.cost
@@ -106,5 +91,4 @@ EXERCISES["13.2"] = Exercise(
         .sort_values(ascending=False) ==>
     You return the rows' labels. Return their values in the column `conversation`.
         frame.conversation[ ==> frame.index[
-    """,
-)
+""")

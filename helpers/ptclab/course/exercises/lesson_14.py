@@ -1,14 +1,13 @@
 """The exercises of lesson 14: migrating an agent."""
 
-from collections.abc import Callable, Iterator
 from copy import deepcopy
 from random import Random
 
 from ...common import Item
-from .exercise import Case, Exercise, Facts, listed
+from .exercise import Answer, Case, Cases, Exercise, Facts
+from .observers import listed
 
-EXERCISES: dict[str, Exercise] = {}
-STEPS = (
+STEPS: tuple[list[str], ...] = (
     [],
     ["function_call", "function_call_output"],
     ["reasoning", "program", "function_call", "function_call_output", "program_output"],
@@ -27,7 +26,7 @@ def trimmed(history: list[Item], max_items: int) -> list[Item]:
     return history[questions[-1] :]
 
 
-def histories(dice: Random) -> Iterator[Case]:
+def histories(dice: Random) -> Cases:
     for turns in (1, 2, 2, 3, 3, 4):
         history = []
         for number in range(turns):
@@ -35,19 +34,15 @@ def histories(dice: Random) -> Iterator[Case]:
             history += [{"type": kind} for kind in dice.choice(STEPS)]
             history.append(message("assistant", f"Answer {number}"))
         for max_items in range(1, len(history) + 2):
-            yield {"history": history, "max_items": max_items}
+            yield Case(history=history, max_items=max_items)
 
 
-def observe_trimming(answer: Callable[..., object], history: list[Item], max_items: int) -> Facts:
+def observe_trimming(answer: Answer, history: list[Item], max_items: int) -> Facts:
     given = deepcopy(history)
     return {"result": listed(answer(given, max_items)), "`history` is unchanged": given == history}
 
 
-EXERCISES["14.1"] = Exercise(
-    trimmed,
-    histories,
-    observe=observe_trimming,
-    mistakes="""
+Exercise("14.1", trimmed, histories, observe_trimming).register("""
     You cut in the middle of a turn. What you return must start at a question.
         if item.get("role") == "user" ==>
     You cut at an answer. Only a message whose role is "user" starts a turn.
@@ -58,8 +53,7 @@ EXERCISES["14.1"] = Exercise(
         in questions: ==> in reversed(questions):
     You return nothing when the latest turn is too long. Return that turn whole.
         history[questions[-1] :] ==> []
-    """,
-)
+""")
 
 
 def to_messages(items: list[Item]) -> list[Item]:
@@ -74,7 +68,7 @@ def to_messages(items: list[Item]) -> list[Item]:
     return messages
 
 
-def conversations(dice: Random) -> Iterator[Case]:
+def conversations(dice: Random) -> Cases:
     def said(*texts: str, **fields: str) -> Item:
         return message("assistant", [{"type": "output_text", "text": t} for t in texts], **fields)
 
@@ -88,13 +82,10 @@ def conversations(dice: Random) -> Iterator[Case]:
         for answer in answers:
             for chat in ([], [said("One moment.", phase="commentary")]):
                 steps = [{"type": kind} for kind in dice.choice(STEPS)]
-                yield {"items": [message("user", "How many?"), *chat, *steps, answer] * turns}
+                yield Case(items=[message("user", "How many?"), *chat, *steps, answer] * turns)
 
 
-EXERCISES["14.2"] = Exercise(
-    to_messages,
-    conversations,
-    mistakes="""
+Exercise("14.2", to_messages, conversations).register("""
     You keep commentary, which the old loop would take for an answer.
         or item.get("phase") == "commentary" ==>
     You lose an answer that has no `phase`. Leave out only commentary.
@@ -106,5 +97,4 @@ EXERCISES["14.2"] = Exercise(
         p["refusal"] ==> ""
     You keep only the first part of a message.
         for p in content ==> for p in content[:1]
-    """,
-)
+""")

@@ -1,14 +1,17 @@
 """Compare an attempt with the solution, show the evidence, and name a mistake only if sure."""
 
+import builtins
 import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from textwrap import indent
 
-from .exercise import Exercise, Facts, Returned, Words, labelled, shortened, show
-from .trial import Raised, Trial, try_answer
+from .exercise import EXERCISES, Exercise, Facts, Words, labelled, shortened, show
+from .trial import Raised, Returned, Trial
 
 NOTHING_RETURNED = (
     "Your function returned nothing (None) in this case. That is what Python gives when a function "
@@ -33,7 +36,17 @@ class Verdict:
         return f"Exercise {self.number}: {self.words}"
 
 
-def mark(number: str, exercise: Exercise, attempt: object) -> Verdict:
+def find_exercise(number: str) -> Exercise:
+    lesson = re.fullmatch(r"(\d+)\.\d+", str(number))
+    if lesson and find_spec(module := f"{__package__}.lesson_{lesson[1]:0>2}"):
+        import_module(module)  # which registers the lesson's exercises
+    if not lesson or number not in EXERCISES:
+        raise ValueError(f"There is no exercise {number!r}. Write its number as text, like '3.1'.")
+    return EXERCISES[number]
+
+
+def mark(exercise: Exercise, attempt: object) -> Verdict:
+    number = exercise.number
     if problem := _wrong_kind(exercise, attempt):
         return Verdict(number, False, f"not yet. {problem}")
     if _is_the_stub(exercise, attempt):
@@ -41,14 +54,14 @@ def mark(number: str, exercise: Exercise, attempt: object) -> Verdict:
 
     @cache
     def trial(position: int) -> Trial:
-        return try_answer(exercise, attempt, exercise.cases[position])
+        return Trial(exercise, attempt, exercise.cases[position])
 
     for position, case in enumerate(exercise.cases):
         expected, yours = _known(exercise, None, position), trial(position)
         if yours.stopped or yours.facts != expected:
-            parts = [_evidence(exercise.describe(**case), expected, yours)]
+            parts = [_evidence(case.description, expected, yours)]
             if not yours.stopped:
-                parts += [*_notes(expected, yours.facts), _hint(exercise, trial, position)]
+                parts += [_note(expected, yours.facts), _hint(exercise, trial, position)]
             return Verdict(number, False, "not yet. " + "\n\n".join(filter(None, parts)))
     return Verdict(number, True, "correct.")
 
@@ -76,7 +89,7 @@ def _is_the_stub(exercise: Exercise, attempt: object) -> bool:
 def _known(exercise: Exercise, mistake: int | None, position: int) -> Facts:
     """What one of the known mistakes does in a case, or with None, what the solution does."""
     answer = exercise.solution if mistake is None else exercise.wrong_answers[mistake].answer
-    return try_answer(exercise, answer, exercise.cases[position], trusted=True).facts
+    return Trial(exercise, answer, exercise.cases[position], trusted=True).facts
 
 
 def _hint(exercise: Exercise, trial: Callable[[int], Trial], failed: int) -> str:
@@ -114,21 +127,18 @@ def _side_by_side(expected: Facts, name: str, fact: object) -> list[str]:
     return [labelled(f"    {label:10}", text) for label, text in rows.items() if text]
 
 
-def _notes(expected: Facts, yours: Facts) -> list[str]:
-    if _raised(yours, NotImplementedError):
-        return [UNFINISHED]
-    if _raised(yours, NameError):
-        return [MISSING_NAME]
+def _note(expected: Facts, yours: Facts) -> str:
+    """Explain a slip that can be made in any exercise."""
     for name, fact in yours.items():
-        right = expected.get(name)
-        if isinstance(fact, Raised) and fact.kind is AssertionError and isinstance(right, Raised):
-            return [f"The task asks for {right.kind.__name__}, and you raise AssertionError."]
-    if any(isinstance(fact, Returned) for fact in yours.values()):
-        return [EXCEPTION_RETURNED]
-    if any(fact is None and expected.get(name, "") is not None for name, fact in yours.items()):
-        return [NOTHING_RETURNED]
-    return []
-
-
-def _raised(facts: Facts, kind: type[Exception]) -> bool:
-    return any(isinstance(fact, Raised) and fact.kind is kind for fact in facts.values())
+        match fact, expected.get(name, ""):
+            case Raised(kind=builtins.NotImplementedError), _:
+                return UNFINISHED
+            case Raised(kind=builtins.NameError), _:
+                return MISSING_NAME
+            case Raised(kind=builtins.AssertionError), Raised(kind=asked_for):
+                return f"The task asks for {asked_for.__name__}, and you raise AssertionError."
+            case Returned(), _:
+                return EXCEPTION_RETURNED
+            case None, right if right is not None:
+                return NOTHING_RETURNED
+    return ""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from openai import APIStatusError, OpenAI
@@ -13,30 +13,43 @@ from ...loop.trace import RunError
 from ...simulator import Plan, ScriptedModel, Simulator
 from ...tools.tool import AnyTool
 from ..offline import run_program, scripted
-from .exercise import Words
-from .trial import quote_line, stop
+from ..shop import Shop
+from .exercise import Answer, Facts, Words
+from .trial import quote_line, result_of, stop
 
 MAX_REQUESTS = 40
 MAX_REPEATS = 8
 MAX_PROGRAM_CALLS = 100
+SKUS = list(Shop().products)
 ACCEPTED = Words("something that the simulator accepts")
 
 
-class RecordingSimulator(Simulator):
-    """Keeps each request and response, and stops a loop that gets nowhere."""
+def listed(values: Any) -> Any:
+    """Where a task asks for several values, take them in any sequence, numpy's and pandas' too."""
+    if hasattr(values, "tolist"):
+        return values.tolist()
+    return list(values) if isinstance(values, tuple | Iterator) else values
 
-    def __init__(
-        self,
-        plans: Sequence[Plan] = (),
-        habits: Sequence[str] = (),
-        edit: Callable[[Item], Item] = lambda response: response,
-    ) -> None:
-        super().__init__(ScriptedModel(plans, habits))
+
+def observe_list(answer: Answer, /, **arguments: object) -> Facts:
+    return {"result": listed(answer(*arguments.values()))}
+
+
+class RecordingSimulator(Simulator):
+    """Follows one plan, keeps each request and response, and stops a loop that gets nowhere."""
+
+    def __init__(self, plan: Plan, edit: Callable[[Item], Item], habits: Sequence[str] = ()):
+        super().__init__(ScriptedModel([plan], habits))
         self.bodies: list[Item] = []
         self.answered: list[tuple[Item, Item]] = []
         """The body of each request that was not refused, with its response."""
-        self.client = local_client(self)
         self._edit = edit
+
+    def observe(self, answer: Answer, *arguments: object, catch: type[Exception]) -> Facts:
+        """Call `answer(client, model, *arguments)`."""
+        result = result_of(answer, local_client(self), "my-gpt", *arguments, catch=catch)
+        models = {body["model"] for body in self.bodies} or Words("none went through `client`")
+        return {"result": result, "the `model` in your requests": models}
 
     def respond(self, body: Item, *arguments: Any, **options: Any) -> Item:
         self.bodies.append(body)

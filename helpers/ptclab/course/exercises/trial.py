@@ -12,8 +12,8 @@ import threading
 import time
 import traceback
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Mapping, Set
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from functools import partial
 from types import FrameType
@@ -24,19 +24,17 @@ import httpx2
 from IPython.utils.capture import capture_output
 
 from ..shop import SHOP, Shop
-from .exercise import Case, Exercise, Facts, Words, returned, show
+from .exercise import Answer, Case, Exercise, Facts, Words, show
 
-# The limits are for one case. Neither is time on the clock, which a busy machine would use up.
+# The limits are for one case. Work and waiting are counted apart, since a busy machine slows work.
 CPU_SECONDS = 3
-IDLE_SECONDS = 4
+IDLE_SECONDS = 8
 TICK = 0.05
 LONGEST_SLEEP = 0.005
 KEPT_CHARACTERS = 2_000
+THREAD_NAME = "ptclab-grading"
 NOISE = rf" at 0x[0-9a-fA-F]+|{__package__}\.\w+\.|\w+\.<locals>\."
 """What an error's message says of where an object is in memory, or where it was defined."""
-
-Stack = list[tuple[str, int]]
-"""The module and line of each call that a thread is in."""
 
 _FRESH_TABLES = pickle.dumps(vars(Shop()))  # loading a pickle is much faster than deepcopy
 _real_sleep = time.sleep
@@ -53,108 +51,109 @@ class Raised:
         return f"raises {self.text}"
 
 
-@dataclass
+class Returned(Words):
+    """An exception that an answer returned, in place of raising it."""
+
+
+def result_of(answer: Answer, *arguments: object, catch: type[Exception] = Exception) -> Any:
+    """Return what the answer returns, or else the exception that it raises."""
+    try:
+        value = answer(*arguments)
+    except catch as error:
+        return error
+    return _returned(value) if isinstance(value, BaseException) else value
+
+
+def stop(reason: str) -> None:
+    """End the case being tried, from any thread. `reason` follows "Your code was stopped:"."""
+    if trial := Trial.current:
+        trial.stopped = trial.stopped or reason
+
+
+def quote_line(number: int, source: str) -> str:
+    return f"line {number}: {source.strip()}" if source.strip() else f"line {number}"
+
+
 class Trial:
-    facts: Facts
-    printed: str
-    stopped: str
-    """Why the answer was stopped, or nothing if it ended by itself."""
+    """Runs an answer in a thread, and keeps what it did.
 
+    The caller's thread only watches, so Ctrl+C reaches it whatever the code catches. Signals and
+    `fork` are no use here, because Windows has neither SIGALRM nor `fork`. A `trusted` answer is
+    the course's own. It runs untraced, which is faster, and so does JavaScript, which V8 limits.
+    """
 
-class _FirstLines(io.StringIO):
-    def write(self, text: str) -> int:
-        super().write(text[: max(KEPT_CHARACTERS - self.tell(), 0)])
-        return len(text)
+    current: ClassVar["Trial | None"] = None
 
+    def __init__(self, exercise: Exercise, answer: object, case: Case, *, trusted: bool = False):
+        self.facts: Facts = {}
+        self.stopped = ""
+        """Why the answer was stopped, or nothing if it ended by itself."""
+        self._exercise = exercise
+        self._namespace: dict[str, Any] = getattr(answer, "__globals__", {})
+        self._over = False
+        work = partial(self._work, answer, case)
+        thread = threading.Thread(target=work, name=THREAD_NAME, daemon=True)
+        with redirect_stdout(_FirstLines()) as printed, ExitStack() as stack:
+            _isolate(stack, self._namespace)
+            self._watch(thread, limited=not trusted and not isinstance(answer, str))
+        self.printed = printed.getvalue()
 
-def try_answer(exercise: Exercise, answer: object, case: Case, *, trusted: bool = False) -> Trial:
-    """A `trusted` answer is the course's own. It runs untraced, which is faster."""
-    namespace: dict[str, Any] = getattr(answer, "__globals__", {})
-    modules = {"__main__", namespace.get("__name__", "__main__")}
-
-    def is_answers(frame: FrameType) -> bool:
-        return frame.f_globals.get("__name__") in modules
-
-    watch, printed = Watch(is_answers), _FirstLines()
-    copier = _Copier(is_answers, exercise.raises)
-    facts: Facts = {}
-
-    def work() -> None:
+    def _work(self, answer: object, case: Case) -> None:
         try:
-            observed = exercise.observe(answer, **copy.deepcopy(case))
+            observed = self._exercise.observe(answer, **copy.deepcopy(case.arguments))
             if inspect.iscoroutine(observed):
                 observed = asyncio.run(observed)
-            facts.update(copier.plain(observed))
+            self.facts = self._plain(observed)
         except BaseException as error:
-            facts["result"] = copier.plain(error)
+            self.facts = {"result": self._raised(error)}
 
-    with ExitStack() as stack:
-        for protection in (
-            _fresh_shop(),
-            redirect_stdout(printed),
-            redirect_stderr(_FirstLines()),
-            capture_output(stdout=False, stderr=False, display=True),
-            patch("builtins.input", _refuse_to_ask),
-            patch.object(httpx2.HTTPTransport, "handle_request", _refuse_to_send),
-            patch.object(httpx2.AsyncHTTPTransport, "handle_async_request", _refuse_to_send),
-        ):
-            stack.enter_context(protection)
-        # `from time import sleep` has put the function in the learner's namespace as well.
-        for names in (namespace, vars(time)):
-            if names.get("sleep") is time.sleep:
-                stack.callback(names.update, sleep=time.sleep)
-                names["sleep"] = watch.sleep
-        watch.run(work, limited=not trusted and not isinstance(answer, str))
-    return Trial(dict(facts), printed.getvalue(), watch.reason)
+    def _watch(self, thread: threading.Thread, limited: bool) -> None:
+        earlier_trace = threading.gettrace()
+        Trial.current = self
+        try:
+            if limited:
+                threading.settrace(_trace_call)  # which the answer's own threads get too
+            thread.start()
+            busy = idle = 0.0
+            while thread.is_alive() and not self.stopped:
+                cpu_before, modules_before = time.process_time(), len(sys.modules)
+                thread.join(TICK)
+                cpu = time.process_time() - cpu_before
+                if limited and len(sys.modules) == modules_before:  # an import is slow, but ends
+                    busy += cpu
+                    idle += TICK if cpu < TICK / 10 else 0
+                if busy > CPU_SECONDS or idle > IDLE_SECONDS:
+                    stop("it went on for seconds, as a loop or a wait that never ends does")
+        finally:
+            self._over = True
+            if thread.is_alive():
+                thread.join(1)  # one that is blocked uses no CPU, and is stopped when it wakes
+            threading.settrace(earlier_trace)
+            Trial.current = None
 
+    def is_answers(self, frame: FrameType) -> bool:
+        return frame.f_globals.get("__name__") in ("__main__", self._namespace.get("__name__", ""))
 
-def _refuse_to_ask(*_: object) -> NoReturn:
-    stop("it called `input`. All that it needs is in its arguments")
-    raise SystemExit
+    def trace_step(self, frame: FrameType, event: str, argument: object) -> None:
+        if (self.stopped or self._over) and event in ("line", "opcode"):
+            # Python drops a trace function that raises, so a bare `except:` could carry on
+            # unwatched. Tracing again as it is dropped makes the handler's first line raise too.
+            frame.f_trace = doomed = partial(self.trace_step)
+            weakref.finalize(doomed, self._trace_again, frame)
+            del doomed
+            raise SystemExit  # which ends a thread without a traceback
 
+    def _trace_again(self, frame: FrameType) -> None:
+        sys.settrace(_trace_call)
+        frame.f_trace = self.trace_step
 
-def _refuse_to_send(*_: object) -> NoReturn:
-    stop("it sent a request over the network. Use the client that your function is given")
-    raise SystemExit
-
-
-@contextmanager
-def _fresh_shop() -> Iterator[None]:
-    """Fill the shop's tables with fresh rows, and put the learner's rows back afterwards."""
-    tables = dict(vars(SHOP))
-    fresh = pickle.loads(_FRESH_TABLES)
-    theirs = {name: copy.copy(tables[name]) for name in fresh}
-
-    def fill(rows: dict[str, Any]) -> None:
-        # In place, because a learner may hold a table under a name of their own.
-        vars(SHOP).update(tables)
-        for name in rows:
-            if isinstance(tables[name], list):
-                tables[name][:] = rows[name]
-            else:
-                tables[name].clear()
-                tables[name].update(rows[name])
-
-    try:
-        fill(fresh)
-        yield
-    finally:
-        fill(theirs)
-
-
-@dataclass(frozen=True)
-class _Copier:
-    """Copies an answer's values, so that none of its code runs when they are compared or shown."""
-
-    is_answers: Callable[[FrameType], bool]
-    raises: tuple[type[Exception], ...]
-
-    def plain(self, value: Any) -> Any:
+    def _plain(self, value: Any) -> Any:
+        """Copy a value, so that none of the answer's code runs when it is compared or shown."""
         if isinstance(value, BaseException):
-            # A traceback begins where its exception was caught. A raised one was caught here.
+            # A traceback begins where its exception was caught. `result_of` caught a raised one.
             caught = value.__traceback__
-            raised = caught and caught.tb_frame.f_globals.get("__package__") == __package__
-            return self._raised(value) if raised else returned(value)
+            raised = caught and caught.tb_frame.f_code is result_of.__code__
+            return self._raised(value) if raised else _returned(value)
         if getattr(value, "shape", None) == ():  # a number or a string from numpy
             value = value.item()
         if isinstance(value, bool):  # Python holds that True == 1, but JSON and `run` do not
@@ -164,13 +163,13 @@ class _Copier:
         if value is None or isinstance(value, str | int | Words):
             return value
         if isinstance(value, Mapping):
-            return {self.plain(key): self.plain(each) for key, each in value.items()}
+            return {self._plain(key): self._plain(each) for key, each in value.items()}
         if isinstance(value, list):
-            return [self.plain(each) for each in value]
+            return [self._plain(each) for each in value]
         if isinstance(value, tuple):
-            return tuple(self.plain(each) for each in value)
+            return tuple(self._plain(each) for each in value)
         if isinstance(value, Set):
-            return Words(show({self.plain(each) for each in value}))
+            return Words(show({self._plain(each) for each in value}))
         if inspect.iscoroutine(value):
             value.close()
             return Words("a coroutine, from an `async def` that was not awaited")
@@ -188,7 +187,7 @@ class _Copier:
         line = self._line_of(error)
         # These two are kinds of RuntimeError, but never the one that a task asks for.
         if not isinstance(error, NotImplementedError | RecursionError):
-            for kind in self.raises:
+            for kind in self._exercise.raises:
                 if isinstance(error, kind):
                     return Raised(kind, "", text, line)
         return Raised(type(error), message, text, line)
@@ -204,108 +203,54 @@ class _Copier:
         return quote_line(number, linecache.getline(cell, number))
 
 
-def quote_line(number: int, source: str) -> str:
-    return f"line {number}: {source.strip()}" if source.strip() else f"line {number}"
-
-
-class Watch:
-    """Runs a learner's code in a thread, and stops it if it does not end.
-
-    The caller's thread only watches, so Ctrl+C reaches it whatever the code catches. Signals and
-    `fork` are no use here, because Windows has neither SIGALRM nor `fork`.
-    """
-
-    current: ClassVar["Watch | None"] = None
-
-    def __init__(self, is_answers: Callable[[FrameType], bool]) -> None:
-        self.is_answers = is_answers
-        self.reason = ""
-        """Why the code had to be stopped, if it had."""
-        self._over = False
-        self._idle = 0.0
-
-    def run(self, work: Callable[[], None], *, limited: bool) -> None:
-        """Do the work. If it is `limited`, trace it and the threads that it starts."""
-        thread = threading.Thread(target=work, name="ptclab-grading", daemon=True)
-        earlier_trace = threading.gettrace()
-        Watch.current = self
-        try:
-            if limited:
-                threading.settrace(_trace_call)
-            thread.start()
-            self._wait_for(thread, limited)
-        finally:
-            self._over = True
-            if thread.is_alive():
-                thread.join(1)  # one that is blocked uses no CPU, and is stopped when it wakes
-            threading.settrace(earlier_trace)
-            Watch.current = None
-
-    def stop(self, reason: str) -> None:
-        self.reason = self.reason or reason
-        self._over = True
-
-    def sleep(self, seconds: float) -> None:
-        """Stand in for `time.sleep`, so that an answer that waits between tries is marked fast."""
-        if self.is_answers(sys._getframe(1)) and not self._over:
-            seconds = min(seconds, LONGEST_SLEEP)
-            self._idle += seconds
-        _real_sleep(seconds)
-
-    def _wait_for(self, thread: threading.Thread, limited: bool) -> None:
-        busy = 0.0
-        while thread.is_alive() and not self.reason:
-            cpu_before, stack_before = time.process_time(), _stack(thread)
-            thread.join(TICK)
-            cpu, stack = time.process_time() - cpu_before, _stack(thread)
-            # A first import is slow, but it ends.
-            if not limited or _inside("importlib.", stack):
-                continue
-            busy += cpu
-            # The simulator waits for V8, which is another process and has limits of its own.
-            if (
-                stack == stack_before
-                and cpu < TICK / 10
-                and not _inside("ptclab.simulator.", stack)
-            ):
-                self._idle += TICK
-            if busy > CPU_SECONDS or self._idle > IDLE_SECONDS:
-                self.stop("it went on for seconds, as a loop or a wait that never ends does")
-
-    def trace_step(self, frame: FrameType, event: str, argument: object) -> None:
-        if self._over and event in ("line", "opcode"):
-            # Python drops a trace function that raises, so a bare `except:` could carry on
-            # unwatched. Tracing again as it is dropped makes the handler's first line raise too.
-            frame.f_trace = doomed = partial(self.trace_step)
-            weakref.finalize(doomed, self._trace_again, frame)
-            del doomed
-            raise SystemExit  # which ends a thread without a traceback
-
-    def _trace_again(self, frame: FrameType) -> None:
-        sys.settrace(_trace_call)
-        frame.f_trace = self.trace_step
-
-
-def stop(reason: str) -> None:
-    """End the case being tried, from any thread. `reason` follows "Your code was stopped:"."""
-    if Watch.current:
-        Watch.current.stop(reason)
+def _returned(error: BaseException) -> Returned:
+    return Returned(f"returns {type(error).__name__}, without raising it")
 
 
 def _trace_call(frame: FrameType, event: str, argument: object) -> Any:
     # Only the learner's own lines are interrupted, so that no library is left in mid-step.
-    watch = Watch.current
-    if not (watch and watch.is_answers(frame)):
+    trial = Trial.current
+    if not (trial and trial.is_answers(frame)):
         return None
     frame.f_trace_opcodes = True  # `while True: pass` never starts a new line
-    return watch.trace_step
+    return trial.trace_step
 
 
-def _stack(thread: threading.Thread) -> Stack:
-    frame = sys._current_frames().get(thread.ident or 0)
-    steps = traceback.walk_stack(frame) if frame else ()
-    return [(each.f_globals.get("__name__") or "", line) for each, line in steps]
+def _isolate(stack: ExitStack, namespace: dict[str, Any]) -> None:
+    """Until the stack closes, the shop is fresh, and code cannot display, ask, send or wait."""
+    ask = partial(_refuse, "it called `input`. All that it needs is in its arguments")
+    send = partial(
+        _refuse, "it sent a request over the network. Use the client that your function is given"
+    )
+    stack.enter_context(redirect_stderr(_FirstLines()))
+    stack.enter_context(capture_output(stdout=False, stderr=False, display=True))
+    stack.enter_context(patch("builtins.input", ask))
+    stack.enter_context(patch.object(httpx2.HTTPTransport, "handle_request", send))
+    stack.enter_context(patch.object(httpx2.AsyncHTTPTransport, "handle_async_request", send))
+    for names in (vars(time), namespace):  # `from time import sleep` puts it in the second
+        if names.get("sleep") is _real_sleep:
+            stack.callback(names.update, sleep=_real_sleep)
+            names["sleep"] = _short_sleep
+    stack.enter_context(patch.dict(vars(SHOP)))
+    for name, rows in pickle.loads(_FRESH_TABLES).items():
+        if isinstance(rows, dict):  # in place, since a learner may hold it under another name
+            stack.enter_context(patch.dict(getattr(SHOP, name), rows, clear=True))
+        else:
+            setattr(SHOP, name, rows)
 
 
-def _inside(package: str, stack: Stack) -> bool:
-    return any(module.startswith(package) for module, _ in stack)
+def _refuse(reason: str, *_: object) -> NoReturn:
+    stop(reason)
+    raise SystemExit
+
+
+def _short_sleep(seconds: float) -> None:
+    """Stand in for `time.sleep`, so that an answer that waits between tries is marked fast."""
+    is_grading = threading.current_thread().name == THREAD_NAME
+    _real_sleep(min(seconds, LONGEST_SLEEP) if is_grading else seconds)
+
+
+class _FirstLines(io.StringIO):
+    def write(self, text: str) -> int:
+        super().write(text[: max(KEPT_CHARACTERS - self.tell(), 0)])
+        return len(text)
