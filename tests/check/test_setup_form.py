@@ -1,11 +1,13 @@
 import json
 import os
+import re
 import stat
 from html import unescape
 
 import pytest
 from ipywidgets import Widget
 from mock_endpoint import failure, model
+from support import ROOT
 
 from ptclab import connect, run
 from ptclab.check import setup_form
@@ -326,3 +328,33 @@ def test_a_file_that_cannot_be_read_is_not_overwritten(dotenv, monkeypatch):
     dotenv.write_bytes(content)
     monkeypatch.setenv("PTCLAB_OFFLINE", "1")
     assert "Nothing was saved" in said(submit()) and dotenv.read_bytes() == content
+
+
+def test_a_file_that_cannot_be_read_is_named_in_the_form(dotenv):
+    dotenv.write_bytes(SAVED.encode("utf-16") + b"A=1")
+    assert "Save it as UTF-8" in said(setup_form())
+
+
+def test_the_example_file_is_filled_in_where_its_comments_are(dotenv, unchecked):
+    example = (ROOT / ".env.example").read_text()
+    dotenv.write_text(example)
+    form = submit(choice=AZURE, url="r.invalid", model="gpt", key=KEY)
+    for choice in ((), AZURE, AZURE):
+        submit(form, choice=choice)
+    filled = dotenv.read_text()
+    assert re.sub(r"(?m)^(\w+=).*", r"\1", filled) == example and f"\n{AZURE.key}={KEY}\n" in filled
+
+
+@pytest.mark.parametrize("line", [f"{AZURE.url}=https://first.invalid", "set PTCLAB_OFFLINE=1"])
+def test_saving_mends_a_line_that_is_unclear(dotenv, unchecked, line):
+    dotenv.write_text(f"{line}\n{SAVED}")
+    submit(url="https://old.invalid")
+    assert (choose()[0].host, choose()[0].key) == ("old.invalid", KEY)
+
+
+def test_a_kernels_copy_of_a_file_further_up_would_override_a_new_file(
+    dotenv, unchecked, monkeypatch
+):
+    (dotenv.parents[1] / ".env").write_text(SAVED)
+    set_in_the_environment(monkeypatch, SAVED)
+    assert f"it sets {AZURE.model}." in said(submit(model="newer")) and not dotenv.exists()

@@ -1,15 +1,17 @@
 import os
 import random
 import string
+from functools import partial
 from typing import get_args
 
 import pytest
 from openai.types import ChatModel
 
 from ptclab import SettingsError, connect
-from ptclab.connection.settings import LOOKS_LIKE_A_KEY, Settings, azure_url, choose, other_url
+from ptclab.connection.settings import LOOKS_LIKE_A_KEY, Settings, base_url, choose
 from ptclab.connection.variables import AZURE, OTHER
 
+azure_url, other_url = partial(base_url, names=AZURE), partial(base_url, names=OTHER)
 HOSTS = [
     "r.openai.azure.com",
     "r.cognitiveservices.azure.com",
@@ -216,7 +218,7 @@ def test_a_key_in_the_shell_alone_works(given, text, names):
     given(without(names.key, text), {names.key: "from-the-shell"})
     settings, banner = choose()
     assert settings.key == "from-the-shell" and "from-the-shell" not in banner
-    assert f".env ({names.url}, {names.model}) and the environment ({names.key})" in banner
+    assert f"{names.url} in .env, {names.model} in .env, {names.key} in the environment" in banner
 
 
 @both_kinds
@@ -452,4 +454,9 @@ def test_a_file_in_two_encodings_is_an_error_unless_it_is_not_needed(given, tmp_
     (tmp_path / ".env").write_bytes(DOTENV.encode("utf-16") + b"A=1")
     assert "Save it as UTF-8" in refusal()
     monkeypatch.setenv("PTCLAB_OFFLINE", "1")
+    assert choose()[0] is None
+
+
+def test_offline_in_the_file_works_beside_its_broken_lines(given):
+    given(f"set {DOTENV}PTCLAB_OFFLINE=1")
     assert choose()[0] is None

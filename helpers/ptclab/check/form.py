@@ -2,10 +2,8 @@
 
 import re
 import time
-from collections.abc import Mapping
 from html import escape
 from math import inf
-from textwrap import indent
 from typing import Any
 
 from ipywidgets import HTML, Button, Checkbox, Dropdown, Layout, Password, Text, VBox
@@ -16,27 +14,23 @@ from ..connection.settings import (
     LOOKS_LIKE_A_KEY,
     base_url,
     choose,
-    kinds_set_up,
     refuse_bad_values,
-    runtime_of,
 )
 from ..connection.variables import (
     ALL_NAMES,
     AZURE,
+    DEFAULT_RUNTIMES,
     EXAMPLE_URLS,
     FOR_ANOTHER_HOST,
     KEEP_OTHER_BYTES,
     OFFLINE,
     OTHER,
     RUNTIME,
-    EnvFile,
     Names,
     SettingsError,
     Variables,
     course_folder,
-    means_offline,
-    read_variables,
-    seems_to_set,
+    lines_for,
 )
 from ..views.widgets import Panel, html_area
 from .steps import check
@@ -66,7 +60,6 @@ _WHEN_THE_KERNEL_IS_GONE = """<style>
 </style><p class="kernel-gone">This form has lost its kernel. Run the cell again.</p>"""
 # The second click of a double click waits in the kernel's queue until the check ends.
 DOUBLE_CLICK_SECONDS = 1.0
-_KEYS = (AZURE.key, OTHER.key)
 
 
 class SettingsForm(Panel):
@@ -97,25 +90,25 @@ class SettingsForm(Panel):
         self._show(_in_use())
 
     def _load(self) -> None:
-        variables = read_variables()
-        kinds = kinds_set_up(variables)
-        self.choice.value = kinds[0] if kinds and not variables.offline else ()
+        now = Variables()
+        self.choice.value = now.kinds[0] if now.kinds and not now.offline else ()
         self._fill_in()
 
     def _fill_in(self) -> None:
-        names, variables = self.choice.value, read_variables()
+        names, now = self.choice.value, Variables()
         self._typed_key = ""  # it was meant for the endpoint that was showing
         self._details.layout.display = None if names else "none"
         if not names:
             return
-        self._fill_in_without_keys(variables.get(names.url), variables.get(names.model))
+        self._fill_in_without_keys(now.get(names.url), now.get(names.model))
         self.url.placeholder = EXAMPLE_URLS[names]
         self.model.description = "Deployment" if names is AZURE else "Model"
-        set_runtime = variables.get(RUNTIME) if names in kinds_set_up(variables) else ""
-        self.runtime.value = "local" if runtime_of(set_runtime, names) == "local" else "service"
-        self.keep_key.value = names.key in variables.file.values
+        runtime = now.get(RUNTIME).lower()
+        is_chosen = names in now.kinds and runtime in ("service", "local")
+        self.runtime.value = runtime if is_chosen else DEFAULT_RUNTIMES[names]
+        self.keep_key.value = names.key in now.saved
         self.keep_key.layout.display = None if self.keep_key.value else "none"
-        if names.key in variables.environment:
+        if names.key in now.environment:
             self.key.placeholder = f"The key comes from {names.key} in the environment"
         elif self.keep_key.value:
             self.key.placeholder = "A key is saved. Paste another to replace it."
@@ -131,7 +124,7 @@ class SettingsForm(Panel):
             self.key.placeholder = "Key received. Press Save and check to store it."
 
     def _fill_in_without_keys(self, url: str, model: str) -> None:
-        self.url.value = _without_a_key(url, self.choice.value) if url.isprintable() else ""
+        self.url.value = _without_a_key(url, self.choice.value)
         is_a_name = model.isprintable() and not LOOKS_LIKE_A_KEY.search(model)
         self.model.value = model if is_a_name else ""
 
@@ -145,7 +138,8 @@ class SettingsForm(Panel):
         try:
             saved = _save(self._wanted(), self.choice.value or None)
         except SettingsError as error:
-            self._fill_in_without_keys(self.url.value, self.model.value)
+            if self.choice.value:
+                self._fill_in_without_keys(self.url.value, self.model.value)
             self._show(f"Nothing was saved. {_in_the_forms_words(str(error))}\n", _in_use())
             return
         self._load()
@@ -159,7 +153,7 @@ class SettingsForm(Panel):
         url, model, key = self.url.value.strip(), self.model.value.strip(), self._typed_key
         if not (url and model):
             raise SettingsError(f"Fill in both {names.url} and {names.model}.")
-        url, saved = base_url(url, names), EnvFile.nearest().values
+        url, saved = base_url(url, names), Variables().saved
         if self.keep_key.value and not key and names.key in saved:
             if _host(url) != _host(saved.get(names.url, url)):
                 raise SettingsError(
@@ -207,59 +201,8 @@ def _without_a_key(address: str, names: Names) -> str:
     try:
         return base_url(address, names)
     except SettingsError:
-        return "" if _may_hold_a_key(address) else address
-
-
-def _may_hold_a_key(text: str) -> bool:
-    return bool(LOOKS_LIKE_A_KEY.search(text)) or "@" in text or "?" in text
-
-
-def _in_the_forms_words(text: str) -> str:
-    """Name the fields in place of their variables, but for those that the form cannot change."""
-    environment = read_variables().environment
-    for phrase, words in _IN_THE_FORMS_WORDS.items():
-        if not any(name in environment for name in re.findall(r"\w+", phrase)):
-            text = re.sub(rf"\b{phrase}\b", words, text)
-    return text
-
-
-def _save(wanted: dict[str, str], names: Names | None) -> str:
-    """Write the file and say what was done, or raise `SettingsError` and leave it as it was."""
-    now, file = read_variables(), EnvFile.nearest()
-    in_environment = [name for name in wanted if name in now.environment]
-    if overriding := [name for name in in_environment if not _agrees(name, wanted, names, now)]:
-        raise SettingsError(
-            f"The environment would override this form, because it sets {', '.join(overriding)}. "
-            + HOW_TO_UNSET
-        )
-    if names:
-        # Written to the file, the environment's values would seem to come from there.
-        needs_its_url = wanted[names.key] or names.url in file.values
-        optional = [names.model, RUNTIME] if needs_its_url else [names.url, names.model, RUNTIME]
-        wanted = {n: v for n, v in wanted.items() if not (n in optional and n in in_environment)}
-    if not file.path.parent.is_relative_to(course_folder()):  # it may be another project's
-        file = EnvFile(course_folder() / ".env")
-    try:
-        write_privately(file.path, _edited(file, wanted).encode(file.encoding, KEEP_OTHER_BYTES))
-    except OSError as error:
-        raise SettingsError(f"Cannot write {file.name}: {error.strerror}.") from None
-    message = f"Saved in {file.name} at {time.strftime('%H:%M:%S')}."
-    if any(key in file.values and wanted.get(key) not in (None, file.values[key]) for key in _KEYS):
-        message += " The previous key stays there as a comment."
-    return message
-
-
-def _agrees(name: str, wanted: Mapping[str, str], names: Names | None, now: Variables) -> bool:
-    """Whether the environment's value, which comes before the file's, is as the form wants it."""
-    value = now.environment[name]
-    if name == OFFLINE:
-        return means_offline(value) == means_offline(wanted[name])
-    if names and name == names.url:
-        return _without_a_key(value, names) == wanted[name]
-    if names and name == names.key and not wanted[name]:
-        # A key in the environment will do, but it must not follow a change of host.
-        return _host(now.get(names.url)) in ("", _host(wanted[names.url]))
-    return wanted[name] == (value.lower() if name == RUNTIME else value)
+        may_hold_a_key = LOOKS_LIKE_A_KEY.search(address) or "@" in address or "?" in address
+        return address if address.isprintable() and not may_hold_a_key else ""
 
 
 def _host(address: str) -> str:
@@ -267,35 +210,77 @@ def _host(address: str) -> str:
     return re.split("[/?#]", address.split("://", 1)[-1])[0].lower()
 
 
-def _edited(file: EnvFile, changes: Mapping[str, str]) -> str:
-    """Return the file's text with the changes made.
+def _in_the_forms_words(text: str) -> str:
+    """Name the fields in place of their variables, but for those that the form cannot change."""
+    environment = _target().environment
+    for phrase, words in _IN_THE_FORMS_WORDS.items():
+        if not any(name in environment for name in re.findall(r"\w+", phrase)):
+            text = re.sub(rf"\b{phrase}\b", words, text)
+    return text
 
-    A line becomes a comment if it conflicts with them, or if it is replaced and may hold a key.
-    """
-    newline = "\r\n" if "\r\n" in file.text else "\n"
-    in_force = {binding.key: binding for binding in file.lines}
-    left_behind = [
-        key
+
+def _target() -> Variables:
+    """The file to write: the one in use, unless it is further up and may be another project's."""
+    now = Variables()
+    return now if now.path.is_relative_to(course_folder()) else Variables(course_folder() / ".env")
+
+
+def _save(wanted: dict[str, str], names: Names | None) -> str:
+    """Write the file and say what was done, or raise `SettingsError` and leave it as it was."""
+    now, target = Variables(), _target()
+    if target.unreadable:
+        raise SettingsError(target.unreadable)
+    in_environment = [name for name in wanted if name in target.environment]
+    if overriding := [name for name in in_environment if not _agrees(name, wanted, names, now)]:
+        raise SettingsError(
+            f"The environment would override this form, because it sets {', '.join(overriding)}. "
+            + HOW_TO_UNSET
+        )
+    if names:
+        # Written to the file, the environment's values would seem to come from there.
+        needs_its_url = wanted[names.key] or names.url in target.saved
+        optional = [names.model, RUNTIME] if needs_its_url else [names.url, names.model, RUNTIME]
+        wanted = {n: v for n, v in wanted.items() if not (n in optional and n in in_environment)}
+    try:
+        content = _edited(target, wanted).encode(target.encoding, KEEP_OTHER_BYTES)
+        write_privately(target.path, content)
+    except OSError as error:
+        raise SettingsError(f"Cannot write {target.file}: {error.strerror}.") from None
+    saved_at = time.strftime("%H:%M:%S")
+    return f"Saved in {target.file} at {saved_at}. Any old value stays there as a comment."
+
+
+def _agrees(name: str, wanted: dict[str, str], names: Names | None, now: Variables) -> bool:
+    """Whether the environment's value, which comes before the file's, is as the form wants it."""
+    value = now.get(name)
+    if names is None or name == OFFLINE:
+        return now.offline == (names is None)
+    if name == names.url:
+        return _without_a_key(value, names) == wanted[name]
+    if name == names.key and not wanted[name]:
+        # A key in the environment will do, but it must not follow a change of host.
+        return _host(now.get(names.url)) in ("", _host(wanted[names.url]))
+    return wanted[name] == (value.lower() if name == RUNTIME else value)
+
+
+def _edited(target: Variables, wanted: dict[str, str]) -> str:
+    """Return the file's text, with each old line as a comment and its replacement below it."""
+    newline = "\r\n" if "\r\n" in target.text else "\n"
+    marks = {
+        key: FOR_ANOTHER_HOST
         for url, _, key in (AZURE, OTHER)
-        if url in changes and _host(changes[url]) != _host(file.values.get(url, ""))
-    ]
-    pieces = []
-    for binding in file.lines:
-        name, line = binding.key or "", binding.original.string.lstrip()
-        pieces.append(binding.original.string.removesuffix(line))  # the blank lines before it
-        if line and not line.endswith("\n"):
-            line += newline
-        if changes.get(name) and binding is in_force[name]:
-            if changes[name] != file.values.get(name):
-                if binding.value and (name in _KEYS or _may_hold_a_key(line)):
-                    pieces.append(indent(line, "# "))
-                line = f"{name}={changes[name]}{newline}"
-        elif name == OFFLINE:
-            line = ""
-        elif name in left_behind and binding.value:
-            line = f"{FOR_ANOTHER_HOST}{name}={binding.value}{newline}"
-        elif binding.value != "" and any(seems_to_set(each, line) for each in changes):
-            line = indent(line, "# ")
-        pieces.append(line)
-    added = [name for name, value in changes.items() if value and name not in in_force]
-    return "".join([*pieces, *(f"{name}={changes[name]}{newline}" for name in added)])
+        if url in wanted and _host(wanted[url]) != _host(target.saved.get(url, ""))
+    }
+    lines = target.text.splitlines(keepends=True)
+    if lines and not lines[-1].endswith("\n"):
+        lines[-1] += newline
+    for name, value in wanted.items():
+        if value == target.saved.get(name, "") and not target.fault_in(name):
+            continue
+        old = [index for index, line in enumerate(lines) if lines_for(name, line)]
+        for index in old:
+            is_worth_keeping = name != OFFLINE and not lines[index].rstrip().endswith(f"{name}=")
+            lines[index] = marks.get(name, "# ") + lines[index] if is_worth_keeping else ""
+        if value:
+            lines.insert(old[-1] + 1 if old else len(lines), f"{name}={value}{newline}")
+    return "".join(lines)

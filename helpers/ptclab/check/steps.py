@@ -14,15 +14,9 @@ from ..comparison.checks import mentions
 from ..connect import connect
 from ..connection.client import client_for, endpoint_client
 from ..connection.settings import Settings, choose
-from ..connection.variables import (
-    AZURE,
-    OFFLINE,
-    OTHER,
-    MissingSettings,
-    SettingsError,
-    read_variables,
-)
-from ..loop.request import describe, is_out_of_quota
+from ..connection.variables import AZURE, OFFLINE, OTHER, MissingSettings, SettingsError, Variables
+from ..course import get_demand, get_inventory
+from ..loop.request import OUT_OF_QUOTA, describe, is_out_of_quota
 from ..loop.run import run
 from ..loop.text import clip
 from ..loop.trace import Run, RunError
@@ -88,7 +82,7 @@ def check(
 
 
 def _require_azure(settings: Settings | None) -> None:
-    variables = read_variables()
+    variables = Variables()
     if variables.offline:
         raise MissingSettings(f"To reach Azure, remove {OFFLINE} from {variables.place(OFFLINE)}.")
     if not (settings and settings.azure):
@@ -112,8 +106,6 @@ class _Steps:
         credential: TokenCredential | None,
         say: Callable[[str], None],
     ) -> None:
-        from ..course import get_demand, get_inventory
-
         self.settings, self.say = settings, say
         self.tools: list[AnyTool] = [get_inventory, get_demand]
         self.local_runtime = settings is not None and settings.local_runtime
@@ -140,7 +132,7 @@ class _Steps:
         self.say("ok    The answer is right")
         if self.local_runtime:  # the other steps would only ask our own runtime
             return "The model writes programs, and they run on this machine."
-        self._note_the_output_schemas("simulator" if done.simulated else "service")
+        self.say("note  " + self._try_output_schemas("simulator" if done.simulated else "service"))
         deferred = definitions([each.deferred() for each in self.tools])
         self._ask(self.client, Finding.PROGRAMS_WITH_SEARCH_REFUSED, tools=deferred)
         self.say("ok    Programs and tool search are accepted together")
@@ -172,13 +164,11 @@ class _Steps:
 
     def _run_the_example(self) -> Run:
         """Return the run, finished or not, unless a request of it failed."""
-        statuses: list[int | None] = []
-        client = self.client.with_options(on_call_finished=lambda e: statuses.append(e.status_code))
         # A small model seldom chooses a program unasked, and that is not what is being tested.
         options: dict[str, Any] = {"tool_choice": PROGRAMS} if self.local_runtime else {}
         try:
             return run(
-                client,
+                self.client,
                 self.model,
                 _QUESTION,
                 self.tools,
@@ -191,30 +181,29 @@ class _Steps:
                 **options,
             )
         except RunError as error:
-            none_cut_off = error.run.accepted == error.run.exchanges
-            if statuses[-1:] == [200] and none_cut_off:
+            # With neither a status nor a quoted exception, the endpoint did reply.
+            request_failed = error.cause == "service" and (error.status or error.quote)
+            was_cut_off = error.run.accepted != error.run.exchanges
+            if not (request_failed or was_cut_off):
                 return error.run
-            if error.code == "insufficient_quota":
+            if error.code == OUT_OF_QUOTA:
                 raise Problem(Finding.QUOTA_SPENT, str(error)) from None
             finding = TRANSIENT_CAUSES.get(error.status, Finding.OTHER_FAILURE)
             raise Problem(finding, str(error)) from None
 
-    def _note_the_output_schemas(self, who: str) -> None:
+    def _try_output_schemas(self, who: str) -> str:
         """The service is known to accept only a closed object, and `tool` sends other shapes."""
         shapes = _tools_by_shape()
         try:
-            accepts_all = self._accepts(*shapes.values())
-            refused = [] if accepts_all else [n for n in shapes if not self._accepts(shapes[n])]
+            if self._accepts(*shapes.values()):
+                return f"The {who} accepts each shape of output_schema that a tool sends."
+            refused = [shape for shape, each in shapes.items() if not self._accepts(each)]
         except Problem as problem:
-            self.say(f"note  Could not tell which output_schema the {who} accepts: {problem}")
-            return
-        if refused:
-            self.say(
-                f"note  The {who} refuses an output_schema for {' or for '.join(refused)}. "
-                "Give such a function a dataclass or a TypedDict as its return type."
-            )
-        else:
-            self.say(f"note  The {who} accepts each shape of output_schema that a tool sends.")
+            return f"Could not tell which output_schema the {who} accepts: {problem}"
+        return (
+            f"The {who} refuses an output_schema for {' or for '.join(refused or shapes)}. "
+            "Give such a function a dataclass or a TypedDict as its return type."
+        )
 
     def _accepts(self, *tools: AnyTool) -> bool:
         try:

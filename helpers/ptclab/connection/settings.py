@@ -1,7 +1,6 @@
 """Decide from the variables which endpoint is meant, and say what was chosen and why."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from urllib.parse import SplitResult, urlsplit
 
@@ -9,6 +8,7 @@ from ..common import is_loopback
 from .variables import (
     ALL_NAMES,
     AZURE,
+    DEFAULT_RUNTIMES,
     EXAMPLE_URLS,
     OFFLINE,
     OTHER,
@@ -18,8 +18,6 @@ from .variables import (
     SettingsError,
     Variables,
     intended_name,
-    means_offline,
-    read_variables,
 )
 
 
@@ -60,7 +58,7 @@ def choose(*, local_runtime: bool = False) -> tuple[Settings | None, str]:
 
     `local_runtime` runs programs on this machine, whatever the settings say.
     """
-    variables = read_variables()
+    variables = Variables()
     try:
         settings = settings_from(variables)
     except SettingsError as error:
@@ -72,55 +70,49 @@ def choose(*, local_runtime: bool = False) -> tuple[Settings | None, str]:
 
 def settings_from(variables: Variables) -> Settings | None:
     """Return the settings of a real endpoint, or None where the simulator is to be used."""
-    if not means_offline(variables.environment.get(OFFLINE, "")):
-        variables.file.refuse_unclear_lines()
-    kinds = kinds_set_up(variables)
-    if variables.offline or not kinds:
+    if variables.offline:
         return None
-    if len(kinds) > 1:
+    for fault in (variables.unreadable, *map(variables.fault_in, ALL_NAMES)):
+        if fault:
+            raise SettingsError(fault)
+    if not variables.kinds:
+        return None
+    if len(variables.kinds) > 1:
         raise SettingsError(
-            f"Two endpoints are set up: Azure ({_located(variables, AZURE)}) and another "
-            f"({_located(variables, OTHER)}). Remove the settings of one of them."
+            f"Two endpoints are set up: Azure ({variables.located(AZURE)}) and another "
+            f"({variables.located(OTHER)}). Remove the settings of one of them."
         )
-    (names,) = kinds
+    (names,) = variables.kinds
     if missing := [name for name in (names.url, names.model) if not variables.get(name)]:
         raise MissingSettings(
             f"{'Azure' if names is AZURE else 'The endpoint'} is half set up: set "
             f"{' and '.join(missing)} in .env or the environment, or set {OFFLINE}=1 to use the "
-            f"simulator. Found only {_located(variables, names)}."
+            f"simulator. Found only {variables.located(names)}."
         )
     _refuse_conflicts(variables, names)
     url, model, key = map(variables.get, names)
     refuse_bad_values(model, key, names)
-    runtime = runtime_of(variables.get(RUNTIME), names)
+    runtime = variables.get(RUNTIME).lower() or DEFAULT_RUNTIMES[names]
     if runtime not in ("service", "local"):
-        raise SettingsError(f"{RUNTIME} in {variables.place(RUNTIME)} must be service or local.")
+        raise SettingsError(f"{variables.located([RUNTIME])} must be service or local.")
     return Settings(base_url(url, names), model, key or None, names is AZURE, runtime == "local")
-
-
-def kinds_set_up(variables: Variables) -> list[Names]:
-    return [names for names in (AZURE, OTHER) if any(map(variables.get, names))]
-
-
-def runtime_of(value: str, names: Names) -> str:
-    return value.lower() or ("service" if names is AZURE else "local")
 
 
 def _refuse_conflicts(variables: Variables, names: Names) -> None:
     """A key goes only to the endpoint that is written beside it."""
-    environment, saved, file = variables.environment, variables.file.values, variables.file.name
+    environment, saved = variables.environment, variables.saved
     for name in (names.url, names.key):
         values = {place[name] for place in (environment, saved) if name in place}
         if name == names.url:
             values = {base_url(value, names) for value in values}
         if len(values) > 1:
             raise SettingsError(
-                f"{name} has one value in the environment and another in {file}. Remove the one "
-                f"that you do not mean. {HOW_TO_UNSET}"
+                f"{name} has one value in the environment and another in {variables.file}. "
+                f"Remove the one that you do not mean. {HOW_TO_UNSET}"
             )
     if names.key in saved and names.url not in saved:
         raise SettingsError(
-            f"{names.key} is in {file}, but {names.url} is only in the environment. "
+            f"{names.key} is in {variables.file}, but {names.url} is only in the environment. "
             f"A saved key goes only to the endpoint written beside it: add {names.url} to the file."
         )
 
@@ -129,11 +121,6 @@ HOW_TO_UNSET = (
     "To remove a variable from the environment, unset it in the terminal and start JupyterLab "
     "again from there. In VS Code, first try restarting the kernel."
 )
-
-
-def _located(variables: Variables, names: Iterable[str]) -> str:
-    return ", ".join(f"{name} in {variables.place(name)}" for name in filter(variables.get, names))
-
 
 # A name is made of words and numbers. Text that cannot be read that way is taken for a key.
 LOOKS_LIKE_A_KEY = re.compile(
@@ -174,26 +161,18 @@ _HOST = re.compile(r"[\w-]+(\.[\w-]+)*|[0-9a-f:]*:[0-9a-f]+", re.ASCII)
 
 def base_url(address: str, names: Names) -> str:
     """Turn the address that was pasted into a base URL that is safe to send a key to."""
-    return azure_url(address) if names is AZURE else other_url(address)
-
-
-def azure_url(endpoint: str) -> str:
-    """Reduce any form of an endpoint to the `/openai/v1/` URL, keeping a path before it."""
-    # A bare host is accepted, but a single word is more likely a key than a host.
-    if "://" not in endpoint and re.search(r"[.:]", endpoint):
-        endpoint = f"https://{endpoint}"
-    url = _checked(endpoint, AZURE)
-    project = re.match(r".*?/api/projects/[^/]+", url.path)
-    prefix = project[0] if project else _API_PATH.sub("", url.path)
-    return f"{url.scheme}://{url.netloc.lower()}{prefix}/openai/v1/"
-
-
-def other_url(address: str) -> str:
-    """Keep the URL of any other endpoint as it was given."""
-    url = _checked(address, OTHER)
+    # Azure's bare host is accepted, but a single word is more likely a key than a host.
+    if names is AZURE and "://" not in address and re.search(r"[.:]", address):
+        address = f"https://{address}"
+    url = _checked(address, names)
+    origin = f"{url.scheme}://{url.netloc.lower()}"
+    if names is AZURE:
+        project = re.match(r".*?/api/projects/[^/]+", url.path)
+        prefix = project[0] if project else _API_PATH.sub("", url.path)
+        return f"{origin}{prefix}/openai/v1/"
     if url.query or url.fragment:
-        raise SettingsError(f"{OTHER.url} must hold no ? or # part. A key goes in {OTHER.key}.")
-    return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}/"
+        raise SettingsError(f"{names.url} must hold no ? or # part. A key goes in {names.key}.")
+    return f"{origin}{url.path.rstrip('/')}/"
 
 
 def _checked(address: str, names: Names) -> SplitResult:
@@ -232,20 +211,14 @@ def _banner(settings: Settings | None, variables: Variables) -> list[str]:
     without_a_key = "your Entra ID sign-in" if settings.azure else "no key"
     credential = "a key" if settings.key else without_a_key
     where = "on this machine (the local runtime)" if settings.local_runtime else "at the service"
+    used = [name for name in (*settings.names, RUNTIME) if variables.get(name)]
+    places = set(map(variables.place, used))
+    sources = places.pop() if len(places) == 1 else f"both places: {variables.located(used)}"
     return [
         f"Using the {kind} {settings.model!r} at {settings.host}, with {credential}.",
         f"Programs run {where}. Requests {'are' if settings.azure else 'may be'} billed.",
-        f"The settings come from {_sources(settings, variables)}.",
+        f"The settings come from {sources}.",
     ]
-
-
-def _sources(settings: Settings, variables: Variables) -> str:
-    by_place: dict[str, list[str]] = {}
-    for name in filter(variables.get, (*settings.names, RUNTIME)):
-        by_place.setdefault(variables.place(name), []).append(name)
-    if len(by_place) == 1:
-        return next(iter(by_place))
-    return " and ".join(f"{place} ({', '.join(names)})" for place, names in by_place.items())
 
 
 def _notes(settings: Settings | None, variables: Variables) -> list[str]:
@@ -253,19 +226,18 @@ def _notes(settings: Settings | None, variables: Variables) -> list[str]:
     if variables.offline:
         return []
     relevant = (*settings.names, RUNTIME, OFFLINE) if settings else ALL_NAMES
-    notes = []
-    for name in sorted({*variables.environment, *variables.file.values}):
-        intended = intended_name(name)
-        if intended and intended in relevant and not variables.get(intended):
-            place = variables.place(name)
-            notes.append(f"Note: {name} in {place} is not read. To use it, call it {intended}.")
-    if not kinds_set_up(variables):
-        if variables.get(RUNTIME):
-            notes.append(f"Note: {RUNTIME} has no effect until a real model is set up.")
-        if variables.get("OPENAI_API_KEY"):
-            notes.append(
-                "Note: OPENAI_API_KEY is not used, so that nothing is spent unasked. To use "
-                f"OpenAI, set {OTHER.url}=https://api.openai.com/v1, {OTHER.model} to a model's "
-                f"name and {OTHER.key} to your key."
-            )
+    unset = [name for name in relevant if not variables.get(name)]
+    notes = [
+        f"Note: {name} in {variables.place(name)} is not read. To use it, call it {intended}."
+        for name in sorted({*variables.environment, *variables.saved} - {*ALL_NAMES})
+        if (intended := intended_name(name)) in unset
+    ]
+    if variables.get(RUNTIME) and not variables.kinds:
+        notes.append(f"Note: {RUNTIME} has no effect until a real model is set up.")
+    if variables.get("OPENAI_API_KEY") and not variables.kinds:
+        notes.append(
+            "Note: OPENAI_API_KEY is not used, so that nothing is spent unasked. To use "
+            f"OpenAI, set {OTHER.url}=https://api.openai.com/v1, {OTHER.model} to a model's "
+            f"name and {OTHER.key} to your key."
+        )
     return notes

@@ -2,17 +2,15 @@
 
 import io
 import json
+import logging
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from dotenv import find_dotenv
-from dotenv.main import resolve_variables
-from dotenv.parser import parse_stream
+from dotenv import dotenv_values, find_dotenv
 
 
 class Names(NamedTuple):
@@ -26,6 +24,7 @@ class Names(NamedTuple):
 AZURE = Names("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_DEPLOYMENT", "AZURE_OPENAI_API_KEY")
 OTHER = Names("PTCLAB_MODEL_URL", "PTCLAB_MODEL", "PTCLAB_MODEL_KEY")
 EXAMPLE_URLS = {AZURE: "https://my-resource.openai.azure.com", OTHER: "http://localhost:11434/v1"}
+DEFAULT_RUNTIMES = {AZURE: "service", OTHER: "local"}
 RUNTIME = "PTCLAB_RUNTIME"
 OFFLINE = "PTCLAB_OFFLINE"
 ALL_NAMES = (*AZURE, *OTHER, RUNTIME, OFFLINE)
@@ -46,104 +45,82 @@ FOR_ANOTHER_HOST = "# For another host: "
 """How the form marks a key that it leaves behind. A copy in the environment is left behind too."""
 
 
-class EnvFile:
-    """The lines of a `.env` file, and the values that they set."""
-
-    def __init__(self, path: Path, text: str = "", encoding: str = "utf-8") -> None:
-        self.path, self.text, self.encoding = path, text, encoding
-        self.name = os.path.relpath(path)  # a full path would put a user's name in a notebook
-        self.lines = list(parse_stream(io.StringIO(text)))
-        pairs = [(line.key, line.value) for line in self.lines if line.key]
-        self.values = _filled(resolve_variables(pairs, override=True))
-
-    @classmethod
-    def nearest(cls) -> Self:
-        """Read the file in the working folder or above. With none, return an empty one."""
-        # Notepad appends .txt unless it is told not to.
-        found = filter(None, (find_dotenv(name, usecwd=True) for name in (".env", ".env.txt")))
-        path = max(map(Path, found), key=lambda path: len(path.parts), default=None)
-        if path is None:
-            return cls(course_folder() / ".env")
-        name = os.path.relpath(path)
-        try:
-            raw = path.read_bytes()
-            encoding = json.detect_encoding(raw)  # UTF-8 or UTF-16, by its first bytes
-            text = raw.decode(encoding, KEEP_OTHER_BYTES)
-        except OSError as error:
-            raise SettingsError(f"Cannot open {name}: {error.strerror}.") from None
-        except UnicodeError:
-            raise SettingsError(f"{name} mixes two encodings. Save it as UTF-8.") from None
-        # PowerShell's >> appends UTF-16, even to a UTF-8 file.
-        return cls(path, text.replace("\0", ""), encoding)
-
-    def holds(self, name: str, value: str) -> bool:
-        """Whether the file has this value: in force, with its line's comment on, or left behind."""
-        typed = [line.original.string.partition("=")[2] for line in self.lines if line.key == name]
-        is_left_behind = f"{FOR_ANOTHER_HOST}{name}={value}" in self.text.splitlines()
-        return value in (self.values.get(name), *map(str.strip, typed[-1:])) or is_left_behind
-
-    def refuse_unclear_lines(self) -> None:
-        for name in ALL_NAMES:
-            values = [
-                line.value for line in self.lines if line.key == name and line.value is not None
-            ]
-            if not values and seems_to_set(name, self.text):
-                raise SettingsError(
-                    f"Cannot read {name} in {self.name}. Write the line as {name}=value"
-                )
-            # The last line would win, and get a key that was written for an earlier one.
-            if name in (AZURE.url, OTHER.url) and any(v and v != values[-1] for v in values):
-                raise SettingsError(f"{name} is set twice in {self.name}. Remove one of the lines.")
-
-
-@dataclass(frozen=True)
-class Variables:
-    """What each place holds. An empty value counts as not set, and is left out."""
-
-    environment: Mapping[str, str] = field(repr=False)
-    file: EnvFile
-
-    def get(self, name: str) -> str:
-        return self.environment.get(name) or self.file.values.get(name, "")
-
-    def place(self, name: str) -> str:
-        """Where the value that `get` returns comes from."""
-        return "the environment" if name in self.environment else self.file.name
-
-    @property
-    def offline(self) -> bool:
-        return means_offline(self.get(OFFLINE))
-
-
-def read_variables() -> Variables:
-    try:
-        file = EnvFile.nearest()
-    except SettingsError:
-        if not means_offline(os.getenv(OFFLINE, "")):
-            raise
-        file = EnvFile(course_folder() / ".env")  # the simulator needs nothing from it
-    _update_copies(file)
-    environment = _filled(os.environ)
-    return Variables({n: v for n, v in environment.items() if not file.holds(n, v)}, file)
-
-
 _copies: dict[tuple[Path, str], str] = {}
 """The variables that repeated a file when it was last read, with their values."""
 
 
-def _update_copies(file: EnvFile) -> None:
-    """Keep the variables that came from the file in step with it.
+class Variables:
+    """What the environment and a `.env` file hold. An empty value counts as not set."""
 
-    VS Code copies `.env` into a kernel's environment as the kernel starts. Left as it is, that
-    copy would override every later change to the file.
-    """
-    for name in ALL_NAMES:
-        if name in os.environ and _copies.pop((file.path, name), None) == os.environ[name]:
-            del os.environ[name]
-            if name in file.values:
-                os.environ[name] = file.values[name]
-        if (value := os.getenv(name)) and file.holds(name, value.strip()):
-            _copies[file.path, name] = value
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or _nearest_file()
+        self.file = os.path.relpath(self.path)  # a full path would put a user's name in a notebook
+        self.text, self.encoding, self.unreadable = "", "utf-8", ""
+        try:
+            raw = self.path.read_bytes() if self.path.exists() else b""
+            self.encoding = json.detect_encoding(raw)  # UTF-8 or UTF-16, by its first bytes
+            # PowerShell's >> appends UTF-16, even to a UTF-8 file.
+            self.text = raw.decode(self.encoding, KEEP_OTHER_BYTES).replace("\0", "")
+        except OSError as error:
+            self.unreadable = f"Cannot open {self.file}: {error.strerror}."
+        except UnicodeError:
+            self.unreadable = f"{self.file} mixes two encodings. Save it as UTF-8."
+        self._parsed = parse(self.text)
+        self.saved = _filled(self._parsed)
+        copies = self._update_copies()
+        self.environment = {n: v for n, v in _filled(os.environ).items() if n not in copies}
+        # Anything but a clear "no" means offline, so that a typo cannot spend money.
+        self.offline = self.get(OFFLINE).lower() not in ("", "0", "false", "no", "off")
+        self.kinds = [names for names in (AZURE, OTHER) if any(map(self.get, names))]
+
+    def get(self, name: str) -> str:
+        return self.environment.get(name) or self.saved.get(name, "")
+
+    def place(self, name: str) -> str:
+        """Where the value that `get` returns comes from."""
+        return "the environment" if name in self.environment else self.file
+
+    def located(self, names: Iterable[str]) -> str:
+        return ", ".join(f"{name} in {self.place(name)}" for name in names if self.get(name))
+
+    def fault_in(self, name: str) -> str:
+        """Say what is wrong with the file's lines for a variable, if anything is."""
+        lines = lines_for(name, self.text)
+        if lines and self._parsed.get(name) is None:
+            return f"Cannot read {name} in {self.file}. Write the line as {name}=value"
+        # The last line would win, and get a key that was written for an earlier one.
+        earlier = filter(None, (parse(line).get(name) for line in lines[:-1]))
+        if name in (AZURE.url, OTHER.url) and any(url != self.saved.get(name) for url in earlier):
+            return f"{name} is set twice in {self.file}. Remove one of the lines."
+        return ""
+
+    def _update_copies(self) -> list[str]:
+        """Keep the variables that only repeat the file in step with it, and return their names.
+
+        VS Code copies `.env` into a kernel's environment as the kernel starts. Left as it is, that
+        copy would override every later change to the file.
+        """
+        for name in ALL_NAMES:
+            if _copies.pop((self.path, name), None) == os.getenv(name, ""):
+                del os.environ[name]
+                if name in self.saved:
+                    os.environ[name] = self.saved[name]
+            if (value := os.getenv(name)) and self._holds(name, value.strip()):
+                _copies[self.path, name] = value
+        return [name for name in ALL_NAMES if (self.path, name) in _copies]
+
+    def _holds(self, name: str, value: str) -> bool:
+        """Whether the file has this value: in force, with its line's comment on, or left behind."""
+        as_typed = [line.partition("=")[2].strip() for line in lines_for(name, self.text)[-1:]]
+        marked = re.findall(rf"(?m)^{FOR_ANOTHER_HOST}(.*)", self.text)
+        left_behind = [parse(line).get(name) for line in marked]
+        return value in (self.saved.get(name), *as_typed, *left_behind)
+
+
+def _nearest_file() -> Path:
+    # Notepad appends .txt unless it is told not to.
+    found = filter(None, (find_dotenv(name, usecwd=True) for name in (".env", ".env.txt")))
+    return max(map(Path, found), key=lambda path: len(path.parts), default=course_folder() / ".env")
 
 
 def course_folder() -> Path:
@@ -152,14 +129,17 @@ def course_folder() -> Path:
     return here.parent if here.name == "notebooks" else here
 
 
-def means_offline(value: str) -> bool:
-    # Anything but a clear "no" does, so that a typo cannot spend money.
-    return value.strip().lower() not in ("", "0", "false", "no", "off")
+def parse(text: str) -> dict[str, str | None]:
+    log = logging.getLogger("dotenv.main")  # it would warn of every line that is no setting
+    was_disabled, log.disabled = log.disabled, True
+    values = dotenv_values(stream=io.StringIO(text))
+    log.disabled = was_disabled
+    return values
 
 
-def seems_to_set(name: str, text: str) -> bool:
-    """Whether a line has the name before any `=`, as `set NAME=…` and `name: …` do."""
-    return re.search(rf"(?im)^[^#=\n]*\b{name}\b", text) is not None
+def lines_for(name: str, text: str) -> list[str]:
+    """The lines that have the name before any `=`, as even `set NAME=…` and `name: …` do."""
+    return [line for line in text.splitlines() if re.match(rf"(?i)[^#=]*\b{name}\b", line)]
 
 
 def _filled(values: Mapping[str, str | None]) -> dict[str, str]:
@@ -177,9 +157,7 @@ _NEAR_NAME = re.compile(
 
 
 def intended_name(name: str) -> str | None:
-    """Return the setting that a variable of another name was probably meant to be."""
-    if name in ALL_NAMES:
-        return None
+    """Return the setting that a variable was probably meant to be."""
     if near := _NEAR_NAME.fullmatch(name.upper()):
         names = OTHER if near["prefix"] == "PTCLAB" else AZURE
         if near["url"]:
