@@ -81,7 +81,7 @@ def serve():
 @pytest.fixture
 def endpoint(unset, serve, monkeypatch):
     """Start a server, point the settings of one kind at it, and return the requests that it gets."""
-    from ptclab.connection.variables import AZURE, OTHER
+    from ptclab.connection.settings import AZURE, OTHER
 
     def start(respond, *, azure=False, key="a-made-up-key", path="", runtime="", tls=None):
         server, names = serve(respond, tls), AZURE if azure else OTHER

@@ -6,7 +6,7 @@ from .comparison.compare import compare
 from .comparison.screen import screen
 from .comparison.task import Task
 from .connect import connect
-from .connection.variables import SettingsError
+from .connection.settings import SettingsError
 from .estimates import Prices, Timing
 from .loop.run import last_interrupted, resume, run
 from .loop.saved import Divergence, load, replay, save

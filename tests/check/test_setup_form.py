@@ -11,8 +11,7 @@ from support import ROOT
 
 from ptclab import connect, run
 from ptclab.check import setup_form
-from ptclab.connection.settings import choose
-from ptclab.connection.variables import AZURE, OTHER
+from ptclab.connection.settings import AZURE, OTHER, choose
 
 KEY = "0f" * 16
 SAVED = f"{AZURE.url}=https://old.invalid\n{AZURE.model}=gpt\n{AZURE.key}={KEY}\n"

@@ -8,8 +8,7 @@ import pytest
 from openai.types import ChatModel
 
 from ptclab import SettingsError, connect
-from ptclab.connection.settings import LOOKS_LIKE_A_KEY, Settings, base_url, choose
-from ptclab.connection.variables import AZURE, OTHER
+from ptclab.connection.settings import AZURE, LOOKS_LIKE_A_KEY, OTHER, Settings, base_url, choose
 
 azure_url, other_url = partial(base_url, names=AZURE), partial(base_url, names=OTHER)
 HOSTS = [

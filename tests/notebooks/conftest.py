@@ -12,7 +12,7 @@ from lab import Lab
 from playwright.sync_api import expect, sync_playwright
 from serving import free_port, wait_for
 
-from ptclab.course.copying import copy_lessons
+from ptclab.cli import copy_lessons
 
 PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)

@@ -7,8 +7,7 @@ from enum import Enum
 import httpx2
 from openai import APIConnectionError, APIStatusError
 
-from ..connection.settings import Settings
-from ..connection.variables import AZURE, EXAMPLE_URLS, RUNTIME
+from ..connection.settings import AZURE, EXAMPLE_URLS, RUNTIME, Settings
 from ..loop.request import is_out_of_quota, is_untrusted_certificate
 
 _USE_THE_LOCAL_RUNTIME = (

@@ -10,27 +10,25 @@ from ipywidgets import HTML, Button, Checkbox, Dropdown, Layout, Password, Text,
 
 from ..common import write_privately
 from ..connection.settings import (
-    HOW_TO_UNSET,
-    LOOKS_LIKE_A_KEY,
-    base_url,
-    choose,
-    refuse_bad_values,
-)
-from ..connection.variables import (
     ALL_NAMES,
     AZURE,
     DEFAULT_RUNTIMES,
     EXAMPLE_URLS,
     FOR_ANOTHER_HOST,
+    HOW_TO_UNSET,
     KEEP_OTHER_BYTES,
+    LOOKS_LIKE_A_KEY,
     OFFLINE,
     OTHER,
     RUNTIME,
     Names,
     SettingsError,
     Variables,
+    base_url,
+    choose,
     course_folder,
     lines_for,
+    refuse_bad_values,
 )
 from ..views.widgets import Panel, html_area
 from .steps import check

@@ -13,8 +13,16 @@ from ..common import PROGRAMS, Item
 from ..comparison.checks import mentions
 from ..connect import connect
 from ..connection.client import client_for, endpoint_client
-from ..connection.settings import Settings, choose
-from ..connection.variables import AZURE, OFFLINE, OTHER, MissingSettings, SettingsError, Variables
+from ..connection.settings import (
+    AZURE,
+    OFFLINE,
+    OTHER,
+    MissingSettings,
+    Settings,
+    SettingsError,
+    Variables,
+    choose,
+)
 from ..course import get_demand, get_inventory
 from ..loop.request import OUT_OF_QUOTA, describe, is_out_of_quota
 from ..loop.run import run

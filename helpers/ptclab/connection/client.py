@@ -10,8 +10,7 @@ import httpx2
 from openai import DefaultHttpxClient, Omit, OpenAI
 
 from ..common import is_loopback
-from .settings import Settings
-from .variables import SettingsError
+from .settings import Settings, SettingsError
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
