@@ -11,6 +11,7 @@ from mock_endpoint import ShortLivedCredential, failure, model, reply
 from support import ROOT
 from werkzeug import Response
 from werkzeug.serving import make_ssl_devcert
+from werkzeug.test import Client
 
 from ptclab.check import Finding, check
 from ptclab.cli import main
@@ -261,7 +262,7 @@ def test_a_shape_of_output_schema_gives_a_note_and_no_failure(endpoint, status, 
         not_closed = [each for each in schemas if each.get("additionalProperties") is not False]
         if status and root in [each.get("type") for each in not_closed]:
             return failure(status)
-        answered = simulator.test_client().post(request.path, json=request.json)
+        answered = Client(simulator).post(request.path, json=request.json)
         return reply(answered.json, answered.status_code)
 
     endpoint(respond, azure=True)
@@ -289,7 +290,7 @@ def test_a_service_that_refuses_include_and_runs_programs_works(endpoint):
     def respond(request):
         if "include" in request.json:
             return failure(400, message="Encrypted content is not supported with this model.")
-        answered = simulator.test_client().post(request.path, json=request.json)
+        answered = Client(simulator).post(request.path, json=request.json)
         return reply(answered.json, answered.status_code)
 
     endpoint(respond, azure=True)

@@ -9,6 +9,7 @@ import pytest
 from mock_endpoint import model, reply
 from pydantic import BaseModel
 from support import QUESTION, STOCK_TOOLS, says
+from werkzeug.test import Client
 
 from ptclab import Task, compare, connect, definitions, equals, run
 from ptclab.simulator import RealModel, Simulator
@@ -136,7 +137,7 @@ def test_one_parse_with_tools_gets_its_object_and_the_tokens_of_both_turns(endpo
 
 
 def forwarded(request, app):
-    return app.test_client().post(request.path, json=request.json)
+    return Client(app).post(request.path, json=request.json)
 
 
 def test_an_agent_with_an_output_type_gets_its_object(serve):

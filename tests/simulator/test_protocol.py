@@ -119,7 +119,23 @@ def test_the_sdks_stream_helper_assembles_the_same_response(client):
         ({"tools": [{"type": "web_search"}]}, "does not support"),
         ({"tools": [{"type": "custom", "name": "note"}]}, "does not support"),
         ({"tools": [TOOLS[0] | {"async": True}]}, "does not support"),
-        ({"text": {"format": {"type": "json_schema", "name": "answer"}}}, "required: 'schema'"),
+        (
+            {"text": {"format": {"type": "json_schema", "name": "answer"}}},
+            "required parameter: 'text.format.schema'",
+        ),
+        (
+            {"tools": [{"type": "function", "function": {"name": "a"}}]},
+            r"Missing .* 'tools\[0\].name'",
+        ),
+        (
+            {"input": [{"role": "user", "content": [{"text": "Hi"}]}]},
+            r"Missing .*content\[0\].type'",
+        ),
+        (
+            {"input": [{"role": "user", "content": [{"type": "input_text", "text": 1}]}]},
+            r"Invalid .*content\[0\].text'",
+        ),
+        ({"input": [{"role": "user", "content": {"text": "Hi"}}]}, r"Invalid 'input\[0\].content'"),
         ({"input": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "does not support"),
         ({"tool_choice": {"type": "function", "name": "get_demand"}}, "does not support"),
         ({"input": [{"type": "compaction"}]}, r"does not support the type 'compaction' at 'input"),

@@ -57,7 +57,7 @@ def bridged():
 def test_every_option_of_the_sdk_is_accounted_for():
     in_the_sdk = ResponseCreateParamsStreaming.__annotations__.keys()
     assert in_the_sdk == PROTOCOL | STEERING.keys() | REFUSED.keys()
-    assert in_the_sdk == validation.Body.__annotations__.keys() | set(validation.REFUSED_OPTIONS)
+    assert in_the_sdk >= validation.Body.__annotations__.keys() | set(validation.REFUSED_OPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -70,10 +70,8 @@ def test_every_option_of_the_sdk_is_accounted_for():
         (sdk.ResponseFormatTextJSONSchemaConfigParam, validation.SchemaFormat),
         (sdk.EasyInputMessageParam, validation.Message),
         (sdk.ResponseOutputMessageParam, validation.Message),
-        (sdk.ResponseInputTextParam, validation.Part),
-        (sdk.ResponseOutputTextParam, validation.Part),
-        (sdk.ResponseInputImageParam, validation.Part),
-        (sdk.ResponseInputFileParam, validation.Part),
+        (sdk.ResponseInputTextParam, validation.TextPart),
+        (sdk.ResponseOutputTextParam, validation.TextPart),
         (sdk.ResponseReasoningItemParam, validation.Reasoning),
         (sdk.ResponseFunctionToolCallParam, validation.FunctionCall),
         (sdk.ResponseToolSearchOutputItemParamParam, validation.SearchOutput),
@@ -114,8 +112,12 @@ def test_a_refused_option_is_named(client, name, value):
     assert raised.value.param.startswith(name)
 
 
-def test_only_a_real_model_reads_an_image(client):
-    image = {"type": "input_image", "image_url": "data:image/png;base64,AAAA", "detail": "low"}
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [("input_image", sdk.ResponseInputImageParam), ("input_file", sdk.ResponseInputFileParam)],
+)
+def test_only_a_real_model_reads_an_image_or_a_file(client, kind, shape):
+    image = dict.fromkeys(shape.__annotations__, "x") | {"type": kind}
     prompt = [{"role": "user", "content": [image]}]
     with pytest.raises(openai.BadRequestError, match="images or files with its scripted model"):
         ask(client, prompt)

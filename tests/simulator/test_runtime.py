@@ -111,11 +111,11 @@ def test_what_a_program_prints(code, printed):
     ],
 )  # fmt: skip
 def test_a_syntax_error_names_what_the_reader_left_open(code, reason):
-    assert RUNTIME.advance(code, [], []).result == f"SyntaxError: {reason}"
+    assert RUNTIME.advance(code).result == f"SyntaxError: {reason}"
 
 
 def test_an_endless_printer_gets_the_reason_first_and_a_few_lines():
-    lines = RUNTIME.advance("for (let n = 0; ; n++) text(n)", [], []).result.splitlines()
+    lines = RUNTIME.advance("for (let n = 0; ; n++) text(n)").result.splitlines()
     assert "exceeded the limit" in lines[0]
     assert lines[1:] == ["It had printed:", *"012345678", "9 …"]
 
@@ -136,14 +136,14 @@ def test_an_endless_printer_gets_the_reason_first_and_a_few_lines():
     ],
 )
 def test_an_argument_that_json_would_change_is_refused(value, words):
-    progress = RUNTIME.advance(f"\nawait tools.t({{ n: {value} }})", ["t"], [])
+    progress = RUNTIME.advance(f"\nawait tools.t({{ n: {value} }})", ["t"])
     assert (progress.status, progress.calls) == ("incomplete", ())
     assert words in progress.result and progress.result.endswith("(line 2)")
 
 
 def test_an_argument_that_json_can_hold_is_passed():
     code = "await tools.t({ a: undefined, b: new Date(0), c: 2n ** 64n, d: [null, 6e23, ''] })"
-    assert RUNTIME.advance(code, ["t"], []).calls == (
+    assert RUNTIME.advance(code, ["t"]).calls == (
         ("t", '{"b":"1970-01-01T00:00:00.000Z","c":18446744073709551616,"d":[null,6e+23,""]}'),
     )
 
@@ -166,7 +166,7 @@ FAILS = "async () => { (await tools.t()).no.such }"
 )
 def test_an_error_that_nothing_awaits_fails_the_program_before_its_next_call(start):
     code = f"{start};\nawait tools.t(); await tools.write(); text(0)"
-    progress = RUNTIME.advance(code, ["t", "write"], [Delivery("{}", True)] * 3)
+    progress = RUNTIME.advance(code, ["t", "write"], lambda _: [Delivery("{}", True)] * 3)
     assert progress.status == "incomplete" and len(progress.calls) == 2
     assert progress.result.startswith("TypeError: Cannot read") and "(line 1)" in progress.result
 
@@ -186,13 +186,13 @@ def test_an_error_that_nothing_awaits_fails_the_program_before_its_next_call(sta
     ],
 )
 def test_an_error_that_the_program_handles_is_no_failure(code):
-    progress = RUNTIME.advance(f"{code}; text('ok')", ["t"], [Delivery("{}", True)] * 2)
+    progress = RUNTIME.advance(f"{code}; text('ok')", ["t"], lambda _: [Delivery("{}", True)] * 2)
     assert (progress.status, progress.result) == ("completed", "ok")
 
 
 @pytest.mark.parametrize("code", ["return 42;", "async function main() { text(42); }"])
 def test_a_program_that_never_calls_text_prints_nothing(code):
-    progress = RUNTIME.advance(code, [], [])
+    progress = RUNTIME.advance(code)
     assert (progress.status, progress.result) == ("completed", "")
 
 
@@ -200,7 +200,7 @@ def test_a_program_has_the_language_and_its_tools_and_nothing_else():
     code = """const names = Object.getOwnPropertyNames(globalThis);
               text(names.filter(name => /^[^A-Z]/.test(name) && globalThis[name] !== undefined));
               text([typeof XMLHttpRequest, typeof WebSocket, typeof Worker, typeof Deno].join())"""
-    names, others = RUNTIME.advance(code, [], [], start=Start(1, 1)).result.splitlines()
+    names, others = RUNTIME.advance(code, start=Start(1, 1)).result.splitlines()
     assert set(json.loads(names)) == {
         *("tools", "text", "image", "globalThis", "eval", "escape", "unescape"),
         *("parseFloat", "parseInt", "isFinite", "isNaN"),
@@ -212,7 +212,7 @@ def test_a_program_has_the_language_and_its_tools_and_nothing_else():
 def test_a_program_cannot_import_a_file(tmp_path):
     module = tmp_path / "secret.mjs"
     module.write_text("export default 'the contents'", encoding="utf-8")
-    progress = RUNTIME.advance(f"text(await import({json.dumps(module.as_uri())}))", [], [])
+    progress = RUNTIME.advance(f"text(await import({json.dumps(module.as_uri())}))")
     assert progress.status == "incomplete" and "the contents" not in progress.result
 
 
@@ -220,7 +220,7 @@ def test_the_worker_inherits_no_setting_of_the_readers(monkeypatch):
     for name in ("AZURE_OPENAI_API_KEY", "PTCLAB_MODEL_KEY", "DATABASE_URL", "PATH_TOKEN"):
         monkeypatch.setenv(name, "a-made-up-secret")
     runtime = Runtime()
-    assert runtime.advance("text(1)", [], []).result == "1"
+    assert runtime.advance("text(1)").result == "1"
     environment = runtime.worker.process.environ()
     runtime.close()
     assert environment["TZ"] == "UTC"
@@ -233,7 +233,7 @@ def test_after_a_fork_each_process_has_its_own_worker():
 import os, signal, sys, threading
 from ptclab.simulator.sandbox.runtime import RUNTIME, Delivery
 program = "text(await tools.t())"
-RUNTIME.advance(program, ["t"], [])
+RUNTIME.advance(program, ["t"])
 worker = RUNTIME.worker.process.pid
 
 busy, done = threading.Event(), threading.Event()
@@ -245,13 +245,13 @@ threading.Thread(target=RUNTIME.advance, args=[program, ["t"], outputs]).start()
 busy.wait()
 if (child := os.fork()) == 0:
     signal.alarm(100)
-    result = RUNTIME.advance(program, ["t"], [Delivery("child", False)]).result
+    result = RUNTIME.advance(program, ["t"], lambda _: [Delivery("child", False)]).result
     print(result, RUNTIME.worker.process.pid != worker, flush=True)
     RUNTIME.close()
     sys.exit()
 status = os.waitpid(child, 0)[1]
 done.set()
-result = RUNTIME.advance(program, ["t"], [Delivery("parent", False)]).result
+result = RUNTIME.advance(program, ["t"], lambda _: [Delivery("parent", False)]).result
 print(result, RUNTIME.worker.process.pid == worker, status)
 """
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
@@ -263,7 +263,8 @@ def test_a_resume_parses_only_the_new_outputs(monkeypatch):
     monkeypatch.setattr(Delivery, "as_json", lambda self: parsed.append(self) or as_json(self))
     code = "let n = 0; for (let i = 0; i < 30; i++) n += await tools.t(); text(n)"
     for count in range(31):
-        progress = RUNTIME.advance(code, ["t"], [Delivery(str(n), True) for n in range(count)])
+        outputs = [Delivery(str(n), True) for n in range(count)]
+        progress = RUNTIME.advance(code, ["t"], lambda _, known=outputs: known)
     assert (progress.result, len(parsed)) == (str(sum(range(30))), 30)
 
 
@@ -287,7 +288,9 @@ def test_a_start_sets_the_clock_and_the_dice_and_survives_a_rebuild():
 
     def printed(start):
         RUNTIME.cache.clear()
-        return json.loads(RUNTIME.advance(code, ["t"], [Delivery("1", True)], start=start).result)
+        return json.loads(
+            RUNTIME.advance(code, ["t"], lambda _: [Delivery("1", True)], start=start).result
+        )
 
     first = printed(Start(1_800_000_000_123, 1))
     assert first[0] == "2027-01-15T08:00:00.123Z"
@@ -298,7 +301,7 @@ def test_a_start_sets_the_clock_and_the_dice_and_survives_a_rebuild():
 @pytest.mark.parametrize("seed", [0, 1, -1, 2**31 - 1, 2**200])
 def test_any_seed_gives_evenly_spread_numbers(seed):
     code = "text(Array.from({length: 2000}, Math.random))"
-    numbers = json.loads(RUNTIME.advance(code, [], [], start=Start(0, seed)).result)
+    numbers = json.loads(RUNTIME.advance(code, start=Start(0, seed)).result)
     assert len(set(numbers)) == 2000
     assert all(150 < sum(int(10 * n) == tenth for n in numbers) < 250 for tenth in range(10))
 
@@ -315,7 +318,7 @@ def test_abandoned_programs_do_not_pile_up():
     runtime = Runtime()
     for number in range(2 * limits.CACHED_PROGRAMS):
         runtime.advance(
-            f"const big = Array(1e6).fill({number}.5); await tools.t(); text(big)", ["t"], []
+            f"const big = Array(1e6).fill({number}.5); await tools.t(); text(big)", ["t"]
         )
         assert (
             runtime.worker is None
@@ -330,9 +333,9 @@ def test_a_spinning_worker_does_not_outlive_a_killed_parent():
 from ptclab.simulator import limits
 from ptclab.simulator.sandbox import runtime
 limits.CPU_SECONDS = limits.WALL_SECONDS = 600
-runtime.RUNTIME.advance("", [], [])
+runtime.RUNTIME.advance("")
 print(runtime.RUNTIME.worker.process.pid, flush=True)
-runtime.RUNTIME.advance("while (true) {}", [], [])
+runtime.RUNTIME.advance("while (true) {}")
 """
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
         worker = psutil.Process(int(parent.stdout.readline()))
@@ -366,11 +369,12 @@ def outputs_for(progress):
 
 
 def to_the_end(code, forget=lambda: False):
-    progress = RUNTIME.advance(code, ["step"], [])
+    progress = RUNTIME.advance(code, ["step"])
     while progress.status == "paused":
         if forget():
             RUNTIME.cache.clear()
-        progress = RUNTIME.advance(code, ["step"], outputs_for(progress))
+        outputs = outputs_for(progress)
+        progress = RUNTIME.advance(code, ["step"], lambda _, known=outputs: known)
     RUNTIME.cache.clear()
     return progress.status, progress.calls, progress.result
 

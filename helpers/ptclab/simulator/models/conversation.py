@@ -1,6 +1,7 @@
 """A request that has been accepted, with the questions that the simulator asks of it."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from cachetools import LRUCache, cached
@@ -82,12 +83,18 @@ class Conversation:
     def callable_by(self, caller: str) -> list[str]:
         return [name for name in self.loaded() if caller in allowed_callers(self.functions[name])]
 
-    def why_not_callable(self, name: str, caller: str) -> str:
-        if name not in self.functions:
-            return f"The request defines no tool named {name}."
-        if name not in self.loaded():
-            return f"{name} is deferred, and no tool search has loaded it."
-        return f"The allowed_callers of {name} leave out '{caller}'."
+    def explain(self, failure: str, caller: str) -> str:
+        """Where a program failed because a tool was out of its reach, add why to V8's words."""
+        found = re.match(r"TypeError: tools\.([\w-]+) is not a function.*", failure)
+        if not found:
+            return failure
+        if (name := found[1]) not in self.functions:
+            why = f"The request defines no tool named {name}."
+        elif name not in self.loaded():
+            why = f"{name} is deferred, and no tool search has loaded it."
+        else:
+            why = f"The allowed_callers of {name} leave out '{caller}'."
+        return failure.replace(found[0], f"{found[0]}. {why}", 1)
 
 
 def functions_in(entries: list[Item]) -> list[Item]:

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
-from difflib import SequenceMatcher
+from difflib import get_close_matches
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -14,7 +14,7 @@ from .. import limits
 from ..errors import ServiceError
 from ..sandbox.runtime import RUNTIME, Call, Delivery
 from .conversation import Conversation, caller_id, is_json
-from .model import Action, FunctionCall, explain
+from .model import Action, FunctionCall
 from .plans import DirectCall, Plan, Program, Say, Script, Search
 from .structured import in_format
 
@@ -46,13 +46,12 @@ function oneCallAtATime() {
 class ScriptedModel:
     def __init__(self, plans: Sequence[Plan] = (), habits: Collection[str] = ()) -> None:
         if isinstance(habits, str):
-            raise TypeError("faults and habits are lists of names.")
+            raise TypeError("habits is a list of names.")
         if unknown := set(habits) - set(HABITS):
             raise ValueError(f"Unknown habits {sorted(unknown)}. Choose from: {', '.join(HABITS)}.")
         if not all(isinstance(plan, Plan) for plan in plans):
             raise TypeError("plans must be a list of ptclab.simulator.Plan.")
         self.plans, self.habits = plans, habits
-        self.answers_late = "late_answer" in habits
 
     def turn(self, conversation: Conversation) -> list[Action]:
         actions = self._next(conversation)
@@ -90,21 +89,11 @@ class ScriptedModel:
 
 
 def _no_plan(prompt: str, plans: Sequence[Plan]) -> Say:
-    asked = prompt[:300].lower()
-
-    def nearness(question: str) -> float:
-        shared_words = _long_words(asked) & _long_words(question.lower())
-        return len(shared_words) + 4 * SequenceMatcher(None, asked, question[:300].lower()).ratio()
-
-    known = dict.fromkeys(plan.question for plan in plans if plan.question)
-    nearest = sorted(known, key=nearness, reverse=True)[:3]
+    known = {plan.question for plan in plans if plan.question}
+    nearest = get_close_matches(prompt[:300], known, n=3, cutoff=0)
     listed = "".join(f"\n- {question}" for question in nearest)
     offer = f" The nearest questions that I know are:\n{listed}" if nearest else ""
     return Say(f"{NO_PLAN}{offer}\n\n{WAYS_ON}", no_plan=True)
-
-
-def _long_words(text: str) -> set[str]:
-    return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{4,}", text)}
 
 
 def _one_program(program: Program, *search_for: str) -> Script:
@@ -216,7 +205,7 @@ class PlanFollower:
                 del waiting[1:]
             raise _NextActions(*(FunctionCall(*call) for call in waiting))
         if progress.status == "incomplete":
-            reason = explain(progress.result, conversation, "direct")
+            reason = conversation.explain(progress.result, "direct")
             raise _giving_up(f"I could not finish. {reason}")
         used = {item["call_id"] for item in made if item}
         self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from typing import Any
 
 import jsonschema_rs
 
@@ -32,37 +31,30 @@ def in_format(answer: Say, wanted: Item) -> Say:
     if answer.no_plan or answer.failed:
         # Under a format, a refusal is the only message that a client does not parse as JSON.
         return replace(answer, refusal=True)
-    text = _json_text(answer)
-    _check(json.loads(text), schema_of(wanted))
-    return replace(answer, text=text)
-
-
-def _json_text(answer: Say) -> str:
-    if answer.data is None:
-        if is_json(answer.text):
-            return answer.text
+    text = answer.text if answer.data is None else _as_json(answer.data)
+    if not is_json(text):
         raise _plan_failed(
-            f"The request asks for JSON, but the plan's answer is {answer.text!r:.200}. Have its "
+            f"The request asks for JSON, but the plan's answer is {text!r:.200}. Have its "
             "program print one JSON value, or end the plan with Say(text, data=...)."
         )
     try:
-        return json.dumps(answer.data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise _plan_failed(f"The plan's data cannot be written as JSON: {error}.") from None
-
-
-def _check(data: Any, schema: Item) -> None:
-    validator = validator_for(schema)
-    try:
-        validator.validate(data)
+        validator_for(schema_of(wanted)).validate(json.loads(text))
     except jsonschema_rs.ValidationError as error:
         place = "".join(f"[{key!r}]" for key in error.instance_path)
         raise _plan_failed(
             f"The plan's answer does not fit the schema in text.format. In answer{place}: "
-            f"{error.message:.200}. The answer was {json.dumps(data):.200}."
+            f"{error.message:.200}. The answer was {text:.200}."
         ) from None
     except ValueError as error:  # such as half of a surrogate pair
         raise _plan_failed(f"The plan's answer is not valid JSON: {error}.") from None
+    return replace(answer, text=text)
+
+
+def _as_json(data: object) -> str:
+    try:
+        return json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise _plan_failed(f"The plan's data cannot be written as JSON: {error}.") from None
 
 
 def _plan_failed(message: str) -> ServiceError:

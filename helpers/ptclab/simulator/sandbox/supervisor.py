@@ -10,10 +10,11 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import psutil
 
+from ...common import Item
 from .. import limits
 
 OUT_OF_MEMORY = (
@@ -34,11 +35,9 @@ class LimitExceeded(Exception):
     pass
 
 
-class WorkerLost(Exception):
-    pass
-
-
 class Worker:
+    """Once its process has gone, its methods raise `EOFError` or `psutil.Error`."""
+
     def __init__(self) -> None:
         environment = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
         self._child = subprocess.Popen(
@@ -48,6 +47,8 @@ class Worker:
             stderr=subprocess.DEVNULL,
             env=environment | {"TZ": "UTC", "LC_ALL": "en_US.UTF-8"},
         )
+        self._input = cast(io.BufferedWriter, self._child.stdin)
+        self._output = cast(io.BufferedReader, self._child.stdout)
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         threading.Thread(target=self._read, name="ptclab-worker", daemon=True).start()
         if not (greeting := self._replies.get()):
@@ -57,58 +58,49 @@ class Worker:
         self.process = psutil.Process(json.loads(greeting)["pid"])
 
     def memory(self) -> int:
-        try:
-            return int(self.process.memory_info().rss)
-        except psutil.Error:
-            raise WorkerLost from None
+        return int(self.process.memory_info().rss)
 
-    def ask(self, command: dict[str, Any], memory_ceiling: int) -> dict[str, Any]:
+    def ask(self, command: Item, memory_ceiling: int) -> Item:
         """Send one command and watch the process until it replies."""
-        assert self._child.stdin
-        try:
-            cpu_ceiling = self._cpu_seconds() + limits.CPU_SECONDS
-            deadline = time.monotonic() + limits.WALL_SECONDS
-            self._child.stdin.write(json.dumps(command).encode() + b"\n")
-            self._child.stdin.flush()
-            line = None
-            while line is None:
-                with suppress(queue.Empty):
-                    line = self._replies.get(timeout=0.02)
-                if self.memory() > memory_ceiling:
-                    raise LimitExceeded(OUT_OF_MEMORY)
-                if line is None and (
-                    self._cpu_seconds() > cpu_ceiling or time.monotonic() > deadline
-                ):
-                    raise LimitExceeded(OUT_OF_TIME)
-        except (OSError, psutil.Error):
-            raise WorkerLost from None
+        cpu_ceiling = self._cpu_seconds() + limits.CPU_SECONDS
+        deadline = time.monotonic() + limits.WALL_SECONDS
+        with suppress(OSError):  # the end of its output says that it has gone
+            self._input.write(json.dumps(command).encode() + b"\n")
+            self._input.flush()
+        line = None
+        while line is None:
+            try:
+                line = self._replies.get(timeout=0.02)
+            except queue.Empty:
+                if self._cpu_seconds() > cpu_ceiling or time.monotonic() > deadline:
+                    raise LimitExceeded(OUT_OF_TIME) from None
+            if self.memory() > memory_ceiling:
+                raise LimitExceeded(OUT_OF_MEMORY)
         if not line.endswith(b"\n"):
-            raise WorkerLost
-        report: dict[str, Any] = json.loads(line)
+            raise EOFError
+        report: Item = json.loads(line)
         if report["out_of_memory"]:
             raise LimitExceeded(OUT_OF_MEMORY)
         return report
 
     def kill(self) -> None:
-        assert self._child.stdin
         self._child.kill()
         with suppress(OSError):
-            self._child.stdin.close()
+            self._input.close()
         self._child.wait()
 
     def disown(self) -> None:
         """In a forked child, let go of the parent's worker without writing to it or ending it."""
-        for pipe in (self._child.stdin, self._child.stdout):
-            # Closing the buffer would flush it, or wait for a thread that the fork left behind.
-            cast(io.BufferedReader, pipe).raw.close()
+        # Closing a buffer would flush it, or wait for a thread that the fork left behind.
+        self._input.raw.close()
+        self._output.raw.close()
         self._child.poll()  # finds that it is no child of ours, so `Popen` does not warn of it
 
     def _cpu_seconds(self) -> float:
         return float(sum(self.process.cpu_times()[:2]))
 
     def _read(self) -> None:
-        assert self._child.stdout
-        with self._child.stdout as pipe:
-            for line in pipe:
+        with self._output:
+            for line in self._output:
                 self._replies.put(line)
         self._replies.put(b"")

@@ -8,12 +8,17 @@ import re
 import signal
 import sys
 import threading
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from py_mini_racer import JSEvalException, JSParseException, MiniRacer
+from pygments.lexer import inherit
+from pygments.lexers.javascript import JavascriptLexer
+from pygments.token import Error, Punctuation, String
 
 SANDBOX = Path(__file__).with_name("sandbox.js").read_text(encoding="utf-8")
+_CLOSER_OF = {"(": ")", "[": "]", "{": "}", "${": "}", "`": "`"}
 
 
 class Isolate:
@@ -31,30 +36,94 @@ class Isolate:
                 self.handle(command["results"])
             report: dict[str, Any] = json.loads(self.handle(""))
         except JSEvalException:
-            report = {
-                "calls": [],
-                "ended": True,
-                "text": "",
-                "failure": "The program broke its runtime.",
-            }
+            report = {"calls": [], "text": "", "failure": "The program broke its runtime."}
         if "code" in command and (report["failure"] or "").startswith("SyntaxError"):
-            report["syntax_error"] = self._syntax_error(command["code"])
+            report["failure"] = self._syntax_error(command["code"]) or report["failure"]
         # After an `await`, running out of memory shows only as a promise that never settles.
         return report | {"out_of_memory": self.engine.was_hard_memory_limit_reached()}
 
     def _syntax_error(self, code: str) -> str | None:
-        """V8's message with its line, or None if the program parses and threw the error itself."""
+        """What is wrong and where, or None if the program parses and threw the error itself."""
         # V8 gives a position only when it parses a script. The throw keeps this one from running.
         try:
             self.engine.eval(f'throw 0; async () => {{ "use strict"; {code}\n}}')
         except JSEvalException as error:
             found = re.search(r":(\d+): (SyntaxError.*)", str(error))
             if found and isinstance(error, JSParseException):
+                # V8 often blames the function's brackets, which were added here.
+                if left_open := _unclosed(code):
+                    return f"SyntaxError: {left_open}"
                 line, last_line = int(found[1]), code.count("\n") + 1
-                if line > last_line:  # it blames the brace that was added here
+                if line > last_line:
                     return f"SyntaxError: Unexpected end of input (line {last_line})"
                 return f"{found[2]} (line {line})"
         return None
+
+
+class _Lexer(JavascriptLexer):
+    # Pygments would end a template's `${` at the first `}`, even that of an object inside it.
+    tokens = {"interp-inside": [(r"\{", Punctuation, "#push"), inherit]}  # noqa: RUF012
+
+
+class _Mark(NamedTuple):
+    text: str
+    line: int
+
+
+def _unclosed(code: str) -> str | None:
+    """Describe the first bracket, string or comment that is not closed, or closes nothing."""
+    marks = _marks(code)
+    counts = Counter(mark.text for mark in marks)
+    indents = [len(line) - len(line.lstrip()) for line in code.split("\n")]
+    opened: list[_Mark] = []
+    suspects: list[_Mark] = []
+    for mark in marks:
+        if mark.text in ("'", '"'):
+            return f"Missing {mark.text}: a string is not closed on its line (line {mark.line})"
+        if mark.text == "/*":
+            return f"Missing */: a comment is never closed (line {mark.line})"
+        if opened and mark.text == _CLOSER_OF[opened[-1].text]:
+            opener = opened.pop()
+            # A closer further left than its opener's line was probably meant for an outer one.
+            if indents[mark.line - 1] < indents[opener.line - 1]:
+                suspects.append(opener)
+        elif mark.text in _CLOSER_OF:
+            opened.append(mark)
+        elif opened and _lacks(_CLOSER_OF[opened[-1].text], counts):
+            break
+        else:
+            return f"Unexpected {mark.text}: it matches no open bracket (line {mark.line})"
+    if not opened:
+        return None
+    if [each.text for each in opened[-2:]] == ["${", "`"]:
+        opened.pop()  # that backtick was meant to end the template, not to start another
+    last = opened[-1]
+    inner = (each for each in suspects if each.text == last.text and each.line > last.line)
+    text, line = next(inner, last)
+    return f"Missing {_CLOSER_OF[text]}: the {text} on this line is never closed (line {line})"
+
+
+def _lacks(closer: str, counts: Counter[str]) -> bool:
+    """Whether the program has fewer of this closer than it has brackets that need one."""
+    needed = sum(counts[opener] for opener in _CLOSER_OF if _CLOSER_OF[opener] == closer)
+    return counts[closer] < needed
+
+
+def _marks(code: str) -> list[_Mark]:
+    """The brackets and backticks that count, up to the start of any string or comment left open."""
+    marks, line = [], 1
+    for start, kind, text in _Lexer().get_tokens_unprocessed(code):
+        is_bracket = text in (*_CLOSER_OF, *_CLOSER_OF.values())
+        is_lone_quote = kind is Error and text in ("'", '"')
+        spans_lines = kind in (String.Single, String.Double) and re.search(r"(?<!\\)\n", text)
+        if is_bracket and (kind in (Punctuation, String.Interpol) or text == "`"):
+            marks.append(_Mark(text, line))
+        elif kind is Error and code.startswith("/*", start):
+            return [*marks, _Mark("/*", line)]
+        elif is_lone_quote or spans_lines:
+            return [*marks, _Mark(text[0], line)]
+        line += text.count("\n")
+    return marks
 
 
 async def main() -> None:

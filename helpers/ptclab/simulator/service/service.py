@@ -8,33 +8,36 @@ from contextlib import suppress
 
 from cachetools import LRUCache
 
-from ...common import PROGRAMS, Item
+from ...common import ENCRYPTED_REASONING, PROGRAMS, Item
 from .. import limits
 from ..errors import ServiceError, unsupported
 from ..locks import LOCK
 from ..models.conversation import Conversation, caller_id, text_of
-from ..models.model import Model
+from ..models.model import Action, FunctionCall
+from ..models.plans import Say
 from ..models.real.model import RealModel
+from ..models.real.request import fields_to_send_back
+from ..models.scripted import ScriptedModel
 from ..sandbox.runtime import FIXED_START
 from ..tokens import NO_TOKENS, usage
 from .faults import ENDINGS, Fault, Schedule, raise_errors, with_faults
-from .items import identifier
-from .responder import Responder
-from .validation import MEDIA_PARTS, check_rules
+from .items import Output, identifier
+from .validation import check_rules
 
+MAX_STEPS = 50
 BYTES_PER_DICT = 500  # of a stored item: roughly, beyond the text in it
 
 
 class Simulator:
     def __init__(
         self,
-        model: Model,
+        model: ScriptedModel | RealModel,
         *,
         faults: Sequence[Fault | str] = (),
         requests_per_minute: int | None = None,
     ) -> None:
         if isinstance(faults, str):
-            raise TypeError("faults and habits are lists of names.")
+            raise TypeError("faults is a list of names.")
         self.model = model
         self.is_real = isinstance(model, RealModel)
         self.schedule = Schedule(faults, requests_per_minute)
@@ -47,59 +50,78 @@ class Simulator:
         conversation = Conversation(body, earlier + sent, timeout)
         check_rules(conversation)
 
+        # A real model's program takes its random seed from this id, so it must never repeat.
+        response_id = identifier("resp", secrets.token_hex()) if self.is_real else _id_of(body)
+        encrypted = _encrypts(conversation, faults)
+        output = Output(conversation, response_id, encrypted=encrypted, real=self.is_real)
         if isinstance(self.model, RealModel):
-            response = _real_response(self.model, conversation, faults)
+            fields = _ask_real_model(self.model, output)
         else:
-            response = _scripted_response(self.model, conversation, faults)
-        response = with_faults(response, faults)
+            fields = _ask_scripted_model(self.model, output)
+        response = with_faults(_envelope(output) | fields, faults)
         if conversation.stored and response["status"] == "completed":
-            self._store.keep(response["id"], conversation.history, response["output"])
+            self._store.keep(response_id, conversation.history, output.items)
         return response
 
 
-def _real_response(model: RealModel, conversation: Conversation, faults: Collection[str]) -> Item:
-    # Item ids and a program's random seed derive from this id, so it must never repeat.
-    response_id = identifier("resp", secrets.token_hex())
-    responder = Responder(model, conversation, response_id, _encrypts(conversation, faults))
-    response = _envelope(conversation.body, response_id) | {
-        "runtime": "local",
-        "model": model.name,
-        "created_at": int(time.time()),
-        "output": responder.output(),
-        "usage": NO_TOKENS,
-    }
-    if reply := responder.reply:  # there is none where the response only resumed a program
-        response |= {"usage": NO_TOKENS | reply.usage} | reply.ending
-    return response
+def _ask_real_model(model: RealModel, output: Output) -> Item:
+    """Fill the output, and return the response's other fields.
+
+    The model gets one turn, even if its program fails at once: a turn may be billed, so the
+    client must see each one and decide whether to go on.
+    """
+    fields = {"runtime": "local", "model": model.name, "created_at": int(time.time())}
+    output.advance_programs()
+    if output.has_calls:
+        return fields
+    reply = model.turn(output.conversation)
+    for action, upstream_item in reply.actions:
+        item = output.add(action)
+        item |= fields_to_send_back(item, upstream_item)
+    output.advance_programs()
+    return fields | {"usage": NO_TOKENS | reply.usage} | reply.ending
 
 
-def _scripted_response(model: Model, conversation: Conversation, faults: Collection[str]) -> Item:
-    _refuse_media(conversation)
-    response_id = _id_from_request(conversation.body)
-    responder = Responder(model, conversation, response_id, _encrypts(conversation, faults))
-    output = responder.output()
-    _refuse_unmet_choice(conversation, output)
-    tokens = usage(conversation, output)
-    response = _envelope(conversation.body, response_id)
-    response |= {"simulated": True, "output": output, "usage": tokens}
-    if responder.said and responder.said.no_plan:
-        response["no_plan"] = True
-    if responder.said and responder.said.failed:
-        response["plan_failed"] = True
+def _ask_scripted_model(model: ScriptedModel, output: Output) -> Item:
+    """Fill the output, and return the response's other fields."""
+    conversation = output.conversation
+    last = _take_turns(model, output)
+    # A script cannot improvise, so its plan must happen to meet the request's `tool_choice`.
+    if not _meets(conversation.body.get("tool_choice"), _tools_used(output.items)):
+        what = "a tool_choice that its scripted model's plan does not meet"
+        raise unsupported(what, "tool_choice")
+    tokens = usage(conversation, output.items)
+    fields = {"simulated": True, "usage": tokens}
+    if isinstance(last, Say) and (last.no_plan or last.failed):
+        fields["no_plan" if last.no_plan else "plan_failed"] = True
     limit = conversation.body.get("max_output_tokens")
     if limit and tokens["output_tokens"] > limit:
-        response |= ENDINGS["cut_off"] | {"output": []}
-    return response
+        return fields | ENDINGS["cut_off"] | {"output": []}
+    return fields
+
+
+def _take_turns(model: ScriptedModel, output: Output) -> Action | None:
+    """Run programs and the model by turns until the client must act. Return what ended a turn."""
+    for _ in range(MAX_STEPS):
+        has_run = output.advance_programs()
+        if output.has_calls or (has_run and "late_answer" in model.habits):
+            return None
+        actions = model.turn(output.conversation)
+        for action in actions:
+            output.add(action)
+        if isinstance(actions[-1], Say | FunctionCall):
+            return actions[-1]
+    raise unsupported(f"plans that take over {MAX_STEPS} steps without calling a tool")
 
 
 def _encrypts(conversation: Conversation, faults: Collection[str]) -> bool:
     """Whether reasoning items get `encrypted_content`."""
-    if "reasoning.encrypted_content" in (conversation.body.get("include") or []):
+    if ENCRYPTED_REASONING in (conversation.body.get("include") or []):
         return True
     return not conversation.stored and "bare_reasoning" not in faults
 
 
-def _id_from_request(body: Item) -> str:
+def _id_of(body: Item) -> str:
     """Equal requests get equal ids, whether or not they stream or share a prompt cache."""
     request = {name: value for name, value in body.items() if name != "prompt_cache_key"}
     # A program's calls follow from its code and their results, so only the results count.
@@ -117,7 +139,8 @@ def _digest(output: str | list[Item]) -> str:
     return hashlib.sha256(text_of(output).encode()).hexdigest()
 
 
-def _envelope(body: Item, response_id: str) -> Item:
+def _envelope(output: Output) -> Item:
+    body = output.conversation.body
     defaults: Item = {
         "instructions": None,
         "max_output_tokens": None,
@@ -130,7 +153,7 @@ def _envelope(body: Item, response_id: str) -> Item:
     }
     echoed = {name: body[name] for name in defaults if body.get(name) is not None}
     return {
-        "id": response_id,
+        "id": output.response_id,
         "object": "response",
         "created_at": FIXED_START.now_ms // 1000,
         "status": "completed",
@@ -139,22 +162,9 @@ def _envelope(body: Item, response_id: str) -> Item:
         "model": body["model"],
         **defaults,
         **echoed,
+        "output": output.items,
+        "usage": NO_TOKENS,
     }
-
-
-def _refuse_media(conversation: Conversation) -> None:
-    for message in conversation.of("message"):
-        parts = message["content"]
-        if isinstance(parts, list) and any(part["type"] in MEDIA_PARTS for part in parts):
-            raise unsupported("images or files with its scripted model", "input")
-
-
-def _refuse_unmet_choice(conversation: Conversation, output: list[Item]) -> None:
-    """A script cannot improvise, so its plan must happen to meet the request's `tool_choice`."""
-    if not _meets(conversation.body.get("tool_choice"), _tools_used(output)):
-        raise unsupported(
-            "a tool_choice that its scripted model's plan does not meet", "tool_choice"
-        )
 
 
 def _tools_used(output: list[Item]) -> list[Item]:

@@ -2,15 +2,15 @@
 
 import hmac
 import json
+import logging
 import math
 import re
 from collections.abc import Iterator
+from wsgiref.types import WSGIApplication
 
 import httpx2
-import pydantic_core
-from flask import Flask, Request, Response, request
 from waitress.server import BaseWSGIServer, create_server
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug import Request, Response
 
 from ...common import Item
 from .. import limits
@@ -18,67 +18,52 @@ from ..errors import ServiceError, unsupported
 from .service import Simulator
 from .validation import checked_body
 
+# Azure's path, its older one, OpenAI's, and a Foundry project's.
+_PATH = re.compile(r"(/openai/v1|/openai|/v1|/api/projects/(?P<project>[^/]+)/openai/v1)/responses")
 
-def application(simulator: Simulator, key: str | None = None) -> Flask:
+
+def application(simulator: Simulator, key: str | None = None) -> WSGIApplication:
     if key == "":
         raise ValueError("The key is empty. Pass None to accept any key.")
-    app = Flask(__name__)
-    app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
 
-    @app.before_request
-    def admit() -> None:
-        """With a real model behind the server, a request can cost money."""
-        _refuse_web_pages(request)
-        if key is not None:
-            _demand_key(request, key)
-
-    @app.post("/openai/v1/responses")
-    @app.post("/openai/responses")  # Azure's older path, with ?api-version=
-    @app.post("/v1/responses")  # OpenAI's path
-    @app.post("/api/projects/<project>/openai/v1/responses")
-    def responses(project: str | None = None) -> Response:
-        raw = request.get_data()
-        if not request.is_json:
-            raise ServiceError("The Content-Type must be application/json.")
+    def answer(request: Request) -> Response:
         try:
-            parsed = pydantic_core.from_json(raw, allow_inf_nan=False)
-        except ValueError as error:
-            raise ServiceError(f"The request body is not valid JSON: {error}.") from None
-        faults = simulator.schedule.next_request()
-        body = checked_body(
-            parsed, typed_messages=project is not None, extra_fields=simulator.is_real
-        )
-        response = simulator.respond(body, faults, _client_timeout())
-        if "dropped_connection" in faults:
-            return Response(iter(["{"]), headers={"Content-Length": "1000"})
-        if body.get("stream"):
-            return Response(server_sent_events(response), mimetype="text/event-stream")
-        return Response(json.dumps(response), mimetype="application/json")
-
-    @app.errorhandler(ServiceError)
-    def refuse(error: ServiceError) -> Response:
+            # With a real model behind the server, a request can cost money.
+            _refuse_web_pages(request)
+            if key is not None:
+                _demand_key(request, key)
+            return _respond(simulator, request)
+        except ServiceError as refusal:
+            error = refusal
+        except Exception as cause:
+            logging.getLogger(__name__).exception("The simulator failed.")
+            error = ServiceError(f"The simulator failed: {cause}", status=500)
         body = json.dumps({"error": error.body})
         return Response(body, error.status, error.headers, "application/json")
 
-    @app.errorhandler(HTTPException)
-    def refuse_http(error: HTTPException) -> Response:
-        if isinstance(error, RequestEntityTooLarge):
-            message = f"The request is over the simulator's {limits.REQUEST_BYTES // limits.MB} MB."
-            return refuse(ServiceError(message, code="request_too_large", status=413))
-        if error.code in (404, 405):
-            return refuse(
-                unsupported(f"{request.method} {request.path}, only POST /openai/v1/responses")
-            )
-        cause = getattr(error, "original_exception", None) or error
-        return refuse(ServiceError(f"The simulator failed: {cause}", status=error.code or 500))
-
-    return app
+    return Request.application(answer)
 
 
-def _client_timeout() -> float | None:
-    """The OpenAI SDKs say how long they will wait, and a real model should get no longer."""
+def _respond(simulator: Simulator, request: Request) -> Response:
+    path = _PATH.fullmatch(request.path)
+    if request.method != "POST" or not path:
+        raise unsupported(f"{request.method} {request.path}, only POST /openai/v1/responses")
+    if (request.content_length or 0) > limits.REQUEST_BYTES:
+        message = f"The request is over the simulator's {limits.REQUEST_BYTES // limits.MB} MB."
+        raise ServiceError(message, code="request_too_large", status=413)
+    if not request.is_json:
+        raise ServiceError("The Content-Type must be application/json.")
+    faults = simulator.schedule.next_request()
+    typed_messages = path["project"] is not None
+    body = checked_body(request.get_data(), typed_messages=typed_messages, real=simulator.is_real)
+    # The OpenAI SDKs say how long they will wait, and a real model should get no longer.
     seconds = request.headers.get("x-stainless-read-timeout", 0.0, type=float)
-    return seconds if 0 < seconds < math.inf else None
+    response = simulator.respond(body, faults, seconds if 0 < seconds < math.inf else None)
+    if "dropped_connection" in faults:
+        return Response(iter(["{"]), headers={"Content-Length": "1000"})
+    if body.get("stream"):
+        return Response(server_sent_events(response), mimetype="text/event-stream")
+    return Response(json.dumps(response), mimetype="application/json")
 
 
 class _InProcess(httpx2.WSGITransport):
@@ -152,15 +137,10 @@ def server_sent_events(response: Item) -> Iterator[str]:
 
 
 def _events(response: Item) -> Iterator[tuple[str, Item]]:
-    blank: Item = {
-        "status": "in_progress",
-        "output": [],
-        "usage": None,
-        "error": None,
-        "incomplete_details": None,
-    }
-    yield "response.created", {"response": response | blank}
-    yield "response.in_progress", {"response": response | blank}
+    not_yet_known = dict.fromkeys(["usage", "error", "incomplete_details"])
+    started = response | not_yet_known | {"status": "in_progress", "output": []}
+    yield "response.created", {"response": started}
+    yield "response.in_progress", {"response": started}
     for index, item in enumerate(response["output"]):
         begun = item | _AT_FIRST.get(item["type"], {})
         yield "response.output_item.added", {"item": begun, "output_index": index}
