@@ -32,6 +32,7 @@ def test_a_short_prompt_is_never_cached(client):
     [
         "",
         "It's 3.10, and we'll   see\n\n  what <|endoftext|> costs: $1,234.50!",
+        "const a = ['Town A', 'Town B']; // it's fine, O'Brien",
         json.dumps(SHOP.shipments, separators=(",", ":")),
         json.dumps(SHOP.daily_sales, indent=2),
         "नमस्ते दुनिया, 你好，世界。 Grüße 😀",  # noqa: RUF001

@@ -36,8 +36,9 @@ NO_TOKENS: Item = {
 
 # The tokeniser is pure Python, and quadratic in a word's length. So text is cut after each word,
 # where a token ends anyway, and each word is counted once. Very long text is sampled.
-_SEPARATORS = re.escape(punctuation.replace("'", "")) + r"\s"
-_WORD = re.compile(rf"[{_SEPARATORS}]{{0,200}}[^{_SEPARATORS}]{{0,200}}")
+_SEPARATORS = re.escape(punctuation) + r"\s"
+_CONTRACTION = r"(?i:'(?:s|t|re|ve|m|ll|d)\b)"  # which `o200k_base` joins to the word before it
+_WORD = re.compile(rf"[{_SEPARATORS}]{{0,200}}[^{_SEPARATORS}]{{0,200}}{_CONTRACTION}?")
 SAMPLE_SLICES = 200
 SLICE_CHARACTERS = 500
 
