@@ -78,6 +78,8 @@ from ptclab import mentions
         (pd.Series([5, 6], ["a1", "a1"]), "a1: 6", False),
         (2**60, f"It is {2**60 + 1}.", False),
         (2**60, f"It is {2**60:,}.", True),
+        (10**30, f"It is {10**30 + 1}.", False),
+        (10**30 + 1, f"It is {10**30 + 1}.", True),
         (12.346, "It is 12.35.", True),
     ],
 )

@@ -5,12 +5,11 @@ import math
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from bisect import bisect_left
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
-from itertools import chain, islice, pairwise
+from decimal import MAX_PREC, Context, Decimal
+from itertools import chain, islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,7 +20,9 @@ from ..tools.values import Converter, Inexact, differences, from_json, has_label
 
 MOST_REASONS = 3
 SIGNIFICANT_DIGITS = 12
-_Name = tuple[str, ...]
+_UNROUNDED = Context(prec=MAX_PREC)  # the default of 28 digits would confuse two long ids
+_Fact = Decimal | tuple[str, ...]
+"""A number, or the parts of a name."""
 
 
 class Check(ABC):
@@ -137,29 +138,27 @@ class Mentions(Check):
     but_not: list[object]
 
     def why_not(self, answer: str) -> str:
-        wanted = [*self.facts, *chain.from_iterable(self.pairs)]
-        text = _with_lists_split(_plain(answer), set(map(_as_number, self.facts)))
-        found = list(_names_and_numbers(text, wanted + self.but_not))
-        whole = _Passage(found)
-        problems = [f"{fact} is missing" for fact in self.facts if not whole.holds(fact)]
-        problems += [f"{key} with {value} is missing" for key, value in self._unpaired(found)]
-        problems += [f"{fact} should not be named" for fact in self.but_not if whole.holds(fact)]
+        sought = set(map(_fact, chain(self.facts, self.but_not, *self.pairs)))
+        text = _with_lists_split(_plain(answer), set(map(_fact, self.facts)))
+        found = list(_facts_in(text, sought))
+        named = set(found)
+        # Every value must follow its key, or every one precede it.
+        unpaired = min(self._unpaired(found), self._unpaired(reversed(found)), key=len)
+        problems = [f"{fact} is missing" for fact in self.facts if _fact(fact) not in named]
+        problems += [f"{key} with {value} is missing" for key, value in unpaired]
+        problems += [f"{fact} should not be named" for fact in self.but_not if _fact(fact) in named]
         return "; ".join(problems[:MOST_REASONS])
 
-    def _unpaired(self, found: list[_Name | Decimal]) -> list[tuple[str, object]]:
-        """Every value must follow its key, or every one precede it, with no other key between."""
-        keys = {_name(key) for key, _ in self.pairs}
-        cuts = [index for index, each in enumerate(found) if each in keys]
-        between = [found[start + 1 : end] for start, end in pairwise([-1, *cuts, len(found)])]
-        readings = []
-        for stretches in (between[1:], between[:-1]):
-            beside: dict[object, list[_Name | Decimal]] = defaultdict(list)
-            for cut, stretch in zip(cuts, stretches, strict=True):
-                beside[found[cut]] += stretch
-            readings.append(
-                [(k, v) for k, v in self.pairs if not _Passage(beside[_name(k)]).holds(v)]
-            )
-        return min(readings, key=len)
+    def _unpaired(self, found: Iterable[_Fact]) -> list[tuple[str, object]]:
+        """Return the pairs whose value does not follow its key, with no other key between."""
+        keys = {_fact(key) for key, _ in self.pairs}
+        last_key, together = None, set()
+        for fact in found:
+            if fact in keys:
+                last_key = fact
+            else:
+                together.add((last_key, fact))
+        return [pair for pair in self.pairs if tuple(map(_fact, pair)) not in together]
 
 
 def mentions(expected: Any, *, but_not: object = ()) -> Mentions:
@@ -180,24 +179,6 @@ def mentions(expected: Any, *, but_not: object = ()) -> Mentions:
 
 def _listed(facts: object) -> list[object]:
     return list(facts) if isinstance(facts, Iterable) and not isinstance(facts, str) else [facts]
-
-
-class _Passage:
-    """The names and numbers in some part of an answer."""
-
-    def __init__(self, found: list[_Name | Decimal]) -> None:
-        self._names = set(found)
-        self._numbers = sorted(each for each in found if isinstance(each, Decimal))
-
-    def holds(self, fact: object) -> bool:
-        number = _as_number(fact)
-        if number is None:
-            return _name(fact) in self._names
-        margin = min(Decimal("0.005"), abs(number) / 200)  # an answer may round to cents
-        index = bisect_left(self._numbers, number)
-        return any(
-            abs(near - number) <= margin for near in self._numbers[max(index - 1, 0) : index + 1]
-        )
 
 
 # Thai, Japanese, Chinese and Korean need no space between a word and a number or an id.
@@ -224,13 +205,13 @@ _NUMBER = re.compile(
 )
 
 
-def _names_and_numbers(text: str, facts: list[object]) -> Iterator[_Name | Decimal]:
-    """Read an answer once, from left to right, for its numbers and the names that are facts.
+def _facts_in(text: str, sought: set[_Fact]) -> Iterator[_Fact]:
+    """Read an answer once, from left to right, for the facts that are sought.
 
     The longest name wins, so "New York" does not mention York, nor "SKU 11" the number 11.
     """
-    names = {_name(fact) for fact in facts if _as_number(fact) is None}
-    lengths = sorted({len(name) for name in names if name}, reverse=True)
+    numbers = sorted(fact for fact in sought if isinstance(fact, Decimal))
+    lengths = sorted({len(fact) for fact in sought if isinstance(fact, tuple)} - {0}, reverse=True)
     parts = list(_PART.finditer(text))
     read_to = 0
     for index, first in enumerate(parts):
@@ -239,28 +220,28 @@ def _names_and_numbers(text: str, facts: list[object]) -> Iterator[_Name | Decim
         for length in lengths:
             run = parts[index : index + length]
             name = tuple(part[0] for part in run)
-            if name in names and _END.match(text, run[-1].end()):
-                yield from _numbers(text[read_to : first.start()])
+            if name in sought and _END.match(text, run[-1].end()):
+                yield from _numbers_in(text[read_to : first.start()], numbers)
                 yield name
                 read_to = run[-1].end()
                 break
-    yield from _numbers(text[read_to:])
+    yield from _numbers_in(text[read_to:], numbers)
 
 
-def _numbers(text: str) -> list[Decimal]:
-    amounts = [found["amount"] for found in _NUMBER.finditer(text)]
-    return [Decimal(amount.replace(",", "")) for amount in amounts if amount]
+def _numbers_in(text: str, sought: list[Decimal]) -> Iterator[Decimal]:
+    amounts = [found["amount"] for found in _NUMBER.finditer(text) if found["amount"]]
+    for amount in amounts:
+        number = Decimal(amount.replace(",", ""))
+        margin = min(Decimal("0.005"), abs(number) / 200)  # an answer may round to cents
+        low, high = _UNROUNDED.subtract(number, margin), _UNROUNDED.add(number, margin)
+        yield from sought[bisect_left(sought, low) : bisect_right(sought, high)]
 
 
-def _as_number(fact: Any) -> Decimal | None:
-    if isinstance(fact, bool) or not isinstance(fact, Real | Decimal) or not math.isfinite(fact):
-        return None
-    return Decimal(str(fact if isinstance(fact, Integral | Decimal) else float(fact)))
-
-
-def _name(fact: object) -> _Name:
-    """Return a name's parts, which are the same for sku_121, SKU 121, SKU-121 and SKU121."""
-    return tuple(_PART.findall(_plain(str(fact))))
+def _fact(value: Any) -> _Fact:
+    """A name's parts are the same for sku_121, SKU 121, SKU-121 and SKU121."""
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal) or not math.isfinite(value):
+        return tuple(_PART.findall(_plain(str(value))))
+    return Decimal(str(value if isinstance(value, Integral | Decimal) else float(value)))
 
 
 def _plain(text: str) -> str:
@@ -274,7 +255,7 @@ def _plain(text: str) -> str:
     return " ".join(re.sub(r"-[$€£](?=\d)", "-", text).split())
 
 
-def _with_lists_split(text: str, expected: set[Decimal | None]) -> str:
+def _with_lists_split(text: str, expected: set[_Fact]) -> str:
     """101,102 is two numbers in square brackets, or where both are expected. Else it is one."""
 
     def split(found: re.Match[str]) -> str:
