@@ -283,6 +283,21 @@ def test_a_typing_typeddict_is_read_wherever_it_stands():
         parsed(plan, trip={"stops": [{"airport": 1}]})
 
 
+def test_a_typeddict_keeps_the_required_keys_of_its_base():
+    class Named(TypedDict):
+        name: str
+
+    class Guest(Named, total=False):
+        nights: int
+
+    @tool
+    def book(guest: Guest): ...
+
+    assert parsed(book, guest={"name": "Ann", "nights": None}) == {"guest": {"name": "Ann"}}
+    with pytest.raises(ValueError, match="name"):
+        parsed(book, guest={"nights": 1})
+
+
 def test_what_belongs_to_the_application_cannot_be_set_by_a_model():
     lock = asyncio.Lock()
 

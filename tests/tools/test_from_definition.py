@@ -78,6 +78,26 @@ def test_a_definitions_array_gets_items_and_its_nested_nulls_mean_the_default():
     assert made.signature.parse('{"window": {"size": null}}') == {"window": {}}
 
 
+@pytest.mark.parametrize(
+    ("pattern", "fits", "does_not"),
+    [
+        (r"^[\w-.]+$", "a-b.c", "a/b"),
+        (r"^[+-\d]+$", "+1-2", "1,2"),
+        (r"^[a-c]\d-\d$", "b1-2", "-1-2"),
+        (r"^[\\-a]$", "^", "-"),
+        (r"^[^[\]]+$", "a", "[a]"),
+        (r"^\d$", "3", "\u0663"),
+    ],
+)
+def test_a_definitions_pattern_is_read_as_javascript_reads_it(pattern, fits, does_not):
+    schema = {"properties": {"day": {"type": "string", "pattern": pattern}}}
+    made = tool(find, definition={"name": "find", "parameters": schema, "output_schema": schema})
+    assert made.parameters == made.output_schema == schema
+    assert made.signature.parse(json.dumps({"day": fits}))["day"] == fits
+    with pytest.raises(ValueError, match="day"):
+        made.signature.parse(json.dumps({"day": does_not}))
+
+
 def takes_the_user(day: AppUser[str], limit=1): ...
 
 
@@ -85,7 +105,7 @@ def takes_the_user(day: AppUser[str], limit=1): ...
     ("function", "definition", "named"),
     [
         (find, [ENTRY], "one dict"),
-        (find, {"type": "web_search"}, "'web_search' tool"),
+        (find, {"type": "web_search"}, "of type 'function'"),
         (find, {"parameters": SCHEMA}, "needs a 'name'"),
         (find, {"name": "a", "input_schema": SCHEMA}, "not 'input_schema'"),
         (find, ENTRY | {"parameters": {"type": "dict"}}, "not JSON Schema"),

@@ -149,6 +149,13 @@ def test_a_bad_tool_is_named_and_costs_only_itself():
     assert sent["content"]["items"] == {} and sent["name"]["pattern"] == r"^[\w-.]+$"
 
 
+def test_no_text_default_is_sent_from_any_depth_and_true_is_a_schema():
+    secret = {"type": "string", "default": "hunter2"}
+    odd = entry("odd", a={"anyOf": [True, secret]}, b={"patternProperties": {"^x": secret}})
+    with mcp_tools(scripted_server({"first": [[odd], None]})) as listed:
+        assert len(listed) == 1 and "hunter2" not in json.dumps(definitions(listed))
+
+
 def test_text_stays_text_unless_it_is_a_json_object_or_array():
     def text(words):
         return {"type": "text", "text": words}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from http import HTTPMethod
+from http import HTTPMethod, HTTPStatus
 from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -170,6 +170,9 @@ BY_AIRPORT = FRAME.groupby("airport")
         ),
         (Mapping[str, int], MappingProxyType({"a": 1}), {"a": 1}),
         (dict[HTTPMethod, int], {HTTPMethod.GET: 1}, {"GET": 1}),
+        (dict[HTTPStatus, int], {HTTPStatus.OK: 1}, {"200": 1}),
+        (Annotated[str, Field(pattern=r"^\w+$")], "Z\u00fcrich", "Z\u00fcrich"),
+        (None, Bag(contents={"a": Reading(pd.NaT)}), {"contents": {"a": {"value": None}}}),
         (Counter[str], Counter("aa"), {"a": 2}),
         (dict | None, None, None),
         (list[dict], rows("select 1 a, null b, 1 a"), [{"a": 1, "b": None}]),
@@ -265,6 +268,8 @@ def test_a_frame_inside_a_dataclass_is_converted_too():
         (None, '{"a": 1, "a": 2}', "both named 'a'"),
         (None, "[1e999]", r"result\[0\]"),
         (None, Bag(contents={"a": [float("inf")]}), "infinity"),
+        (None, Bag(contents={"a": Reading(float("inf"))}), "infinity"),
+        (dict[HTTPStatus, int], {7: 1}, '"7" is not one of'),
         (Bag, Bag(contents={1: "a", "1": "b"}), "both named"),
         (None, [np.longdouble(1) / 3 if np.finfo(np.longdouble).bits > 64 else ...], "not JSON"),
         (None, ENDLESS, "contains itself"),

@@ -69,8 +69,8 @@ def test_a_bound_method_is_a_tool():
     ("source", "named"),
     [
         ({"name": "gate"}, "definition="),
-        ([len], "a list"),
-        (Database, "the class Database"),
+        ([len], "type list"),
+        (Database, "Database, which is a class"),
         (Database(), "type Database"),
         (Database.gate, "an object's method"),
         (stream, "async generator"),

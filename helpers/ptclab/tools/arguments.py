@@ -3,7 +3,7 @@
 import inspect
 import json
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -14,6 +14,7 @@ from pydantic import Field, PydanticSchemaGenerationError, TypeAdapter, Validati
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict
 
+from ..common import Item
 from . import schema as schemas
 from .functions import (
     SchemaWriter,
@@ -23,9 +24,11 @@ from .functions import (
     layers,
     resolved,
 )
-from .schema import MAX_DEPTH, MAX_PROPERTIES, Schema, argument_checker
+from .schema import Checker, Schema, rewritten
 from .values import LARGEST_SAFE_INTEGER, Origin, from_json, place_of
 
+MAX_PROPERTIES = 100
+MAX_DEPTH = 5
 _DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 
 
@@ -33,36 +36,29 @@ class Arguments:
     """The arguments that a model may give to a function."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        name: str,
-        descriptions: Mapping[str, str],
-        written: Schema | None,
+        self, function: Any, name: str, descriptions: Mapping[str, str], written: Schema | None
     ) -> None:
         """Hold arguments to the annotations, and first to any schema that is already `written`."""
         with explaining(name, "the definition"):
-            self._checks = [argument_checker(written)] if written else []
-        fields, self.user_parameters = (
-            _matched_parameters(function, name, written)
-            if written
-            else _read_parameters(function, name, _open_parameters(function))
-        )
+            self._checkers = [Checker(written)] if written else []
+        fields, self.user_parameters = _read_parameters(function, name, written)
         self._adapter = _adapter(fields)
         derived = self._adapter.json_schema(schema_generator=SchemaWriter)
         for key, node in derived["properties"].items():
             if description := _text_in(fields.get(key)) or descriptions.get(key):
                 node.setdefault("description", description)
-        self._schema = schemas.without_text_defaults(schemas.closed(derived))
+        self._schema = rewritten(schemas.closed(derived), schemas.hide_text_default)
         # Types are checked here, since pydantic alone would turn "7" into 7.
-        self._checks.append(argument_checker(schemas.types_only(self._schema)))
+        self._checkers.append(Checker(rewritten(self._schema, schemas.keep_types)))
         self.strict = schemas.can_be_strict(self._schema)
-        nullable = schemas.with_optional_as_null(self._schema, require_all=self.strict)
-        self.parameters = schemas.with_items(written or schemas.for_the_wire(nullable))
+        offer_null = partial(schemas.offer_null, strict=self.strict)
+        sent = written or rewritten(self._schema, offer_null, schemas.describe_limits)
+        self.parameters: Schema = rewritten(sent, schemas.give_items)
 
-    def parse(self, text: str, origin: Origin = "programmatic") -> dict[str, Any]:
+    def parse(self, text: str, origin: Origin = "programmatic") -> Item:
         data = exact_arguments(text, origin, self._schema)
-        for check in self._checks:
-            check(data)
+        for checker in self._checkers:
+            checker.check_arguments(data)
         try:
             return self._adapter.validate_json(json.dumps(data))
         except ValidationError as error:
@@ -70,57 +66,29 @@ class Arguments:
             raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
 
 
-def _matched_parameters(
-    function: Callable[..., Any], name: str, schema: Schema
-) -> tuple[dict[str, Any], list[str]]:
-    """Read the function's side of a definition's arguments. A model can set no other parameter."""
-    listed = schema.get("properties", {})
-    parameters = _open_parameters(function)
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    used = []
-    for parameter in named:
-        with explaining(name, f"parameter {parameter.name!r}"):
-            takes_the_user = is_app_user(resolved(parameter.annotation, function))
-            if takes_the_user and parameter.name in listed:
-                raise TypeError("the definition lists it, but a model may never set an AppUser")
-            if takes_the_user or parameter.name in listed:
-                used.append(parameter)
-            elif parameter.default is parameter.empty:
-                raise TypeError("it has no default, and the definition does not list it")
-    fields, user_parameters = _read_parameters(function, name, used)
-
-    takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    not_for_a_model = _bound_keywords(function) | {p.name for p in named}
-    for extra in listed.keys() - fields.keys():
-        with explaining(name, f"parameter {extra!r}"):
-            if not takes_any_keyword or extra in not_for_a_model:
-                raise TypeError("the definition lists it, but the function does not take it")
-        fields[extra] = Any if extra in schema.get("required", []) else NotRequired[Any]
-    return fields, user_parameters
-
-
-def _open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    bound = _bound_keywords(function)
-    return [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
-
-
-def _bound_keywords(function: Callable[..., Any]) -> set[str]:
-    """Return what a partial has bound. That is the application's business, and may be secret."""
-    return {key for each in layers(function) if isinstance(each, partial) for key in each.keywords}
-
-
-def _read_parameters(
-    function: Callable[..., Any], name: str, parameters: Collection[inspect.Parameter]
-) -> tuple[dict[str, Any], list[str]]:
+def _read_parameters(function: Any, name: str, written: Schema | None) -> tuple[Item, list[str]]:
     """Return the type of each parameter that a model gives, and the names that take the user."""
-    fields: dict[str, Any] = {}
+    # What a partial has bound is the application's business, and may be secret.
+    bound = {key for each in layers(function) if isinstance(each, partial) for key in each.keywords}
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
+    takes_any_keyword = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    if written:  # the definition says which keywords there are
+        parameters = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    listed = (written or {}).get("properties", {})
+    fields: Item = {}
     user_parameters = []
     properties = 0
     for parameter in parameters:
         with explaining(name, f"parameter {parameter.name!r}"):
-            _require_a_name(parameter)
             annotation = resolved(parameter.annotation, function)
+            if written and parameter.name not in listed and not is_app_user(annotation):
+                if parameter.default is parameter.empty:
+                    raise TypeError("it has no default, and the definition does not list it")
+                continue
+            _require_a_name(parameter)
             if is_app_user(annotation):
+                if parameter.name in listed:
+                    raise TypeError("the definition lists it, but a model may never set an AppUser")
                 user_parameters.append(parameter.name)
                 continue
             introduce_typed_dicts(annotation)
@@ -129,12 +97,17 @@ def _read_parameters(
             fields[parameter.name] = _with_default(annotation, parameter.default)
             # Each parameter's schema is built alone so that a refusal can name it.
             alone = _adapter({parameter.name: fields[parameter.name]})
-            count, depth = schemas.size(
-                schemas.closed(alone.json_schema(schema_generator=SchemaWriter))
-            )
+            schema = schemas.closed(alone.json_schema(schema_generator=SchemaWriter))
+            count, depth = schemas.size(schema)
             properties += count
             if properties > MAX_PROPERTIES or depth > MAX_DEPTH:
                 raise TypeError(f"Azure allows {MAX_PROPERTIES} properties and {MAX_DEPTH} levels")
+
+    for extra in listed.keys() - fields.keys():
+        with explaining(name, f"parameter {extra!r}"):
+            if not takes_any_keyword or extra in bound or extra in (p.name for p in parameters):
+                raise TypeError("the definition lists it, but the function does not take it")
+        fields[extra] = NotRequired[Any]  # the definition checks it
     return fields, user_parameters
 
 
@@ -175,17 +148,16 @@ def _with_default(annotation: Any, default: Any) -> Any:
     return described if field.is_required() else NotRequired[described]
 
 
-def _adapter(fields: dict[str, Any]) -> TypeAdapter[dict[str, Any]]:
+def _adapter(fields: Item) -> TypeAdapter[Item]:
     return TypeAdapter(TypedDict("Arguments", fields))  # type: ignore[operator]
 
 
 def _text_in(annotation: Any) -> str | None:
     """Find the words in `Annotated[str, "words"]`, also where that is optional."""
     parts = get_args(annotation)
-    if get_origin(annotation) is Annotated:
-        for note in parts[1:]:
-            if isinstance(note, str):
-                return note
+    notes = [part for part in parts[1:] if isinstance(part, str)]
+    if notes and get_origin(annotation) is Annotated:
+        return notes[0]
     return _text_in(parts[0]) if parts else None
 
 

@@ -10,30 +10,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-
-class _Loops:
-    """This process's event loops. Async tools share the first, so that they can share a client."""
-
-    def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self._lock = threading.Lock()
-        self._by_depth: dict[int, asyncio.AbstractEventLoop] = {}
-
-    def at(self, depth: int) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if depth not in self._by_depth:
-                loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="ptclab-async", daemon=True).start()
-                self._by_depth[depth] = loop
-            return self._by_depth[depth]
-
-
-_loops = _Loops()
-if hasattr(os, "register_at_fork"):  # a child inherits the loops, but not their threads
-    os.register_at_fork(after_in_child=_loops.forget)
-
+# By process, since a forked child inherits no threads, and by how deeply runs are nested.
+_loops: dict[tuple[int, int], asyncio.AbstractEventLoop] = {}
 # Inside an async tool: the depth of its loop, and its task.
 _enclosing: ContextVar[tuple[int, asyncio.Task[Any] | None]] = ContextVar("enclosing tool")
 
@@ -51,10 +29,22 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
         except SystemExit as leaving:  # it would stop the loop that every async tool needs
             raise RuntimeError(f"it called sys.exit({leaving.code!r})") from leaving
 
-    future = asyncio.run_coroutine_threadsafe(contained(), _loops.at(depth))
+    future = asyncio.run_coroutine_threadsafe(contained(), _shared_loop(depth))
     try:
         while not future.done():
             wait([future], timeout=0.05)  # a longer wait would hold up an interrupt on Windows
         return future.result()
     finally:
         future.cancel()
+
+
+def _shared_loop(depth: int) -> asyncio.AbstractEventLoop:
+    """Async tools share a loop, so that they can share a client."""
+    key = os.getpid(), depth
+    if key not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(key, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="ptclab-async", daemon=True).start()
+        else:  # another thread came first
+            loop.close()
+    return _loops[key]

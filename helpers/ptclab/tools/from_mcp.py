@@ -15,27 +15,12 @@ import httpx2
 from ..common import Item, is_loopback
 from .arguments import exact_arguments
 from .results import ANY_JSON, Results
-from .schema import argument_checker, checker, with_items, without_patterns, without_text_defaults
+from .schema import Checker, Schema, give_items, hide_text_default, rewritten, without
 from .tool import AnyTool, Signature, Tool
 from .values import Origin, parsed_if_json
 
 PATIENCE_SECONDS = 60  # for a server to start. A call has the run's `tool_timeout`.
 LOG_LINES_SHOWN = 5
-_check_entry = checker(
-    {
-        "type": "object",
-        "required": ["name"],
-        "properties": {
-            "name": {"type": "string"},
-            "inputSchema": {
-                "type": ["object", "null"],
-                "properties": {"type": {"const": "object"}},
-            },
-            "outputSchema": {"type": ["object", "null"]},
-        },
-    },
-    "its definition",
-)
 
 
 class McpError(RuntimeError):
@@ -163,7 +148,6 @@ class _Listing:
         for entry in result["tools"]:
             name = str(entry.get("name") if isinstance(entry, dict) else entry)
             try:
-                _check_entry(entry)
                 made = self._tool(entry)
             except (TypeError, ValueError) as error:
                 self.faults[name] = str(error)
@@ -172,17 +156,21 @@ class _Listing:
                 usable.append({"name": name, "inputSchema": made.parameters})
         return result | {"tools": usable}
 
-    def _tool(self, entry: Item) -> AnyTool:
-        name = entry["name"]
-        takes = {"type": "object", "properties": {}} | (entry.get("inputSchema") or {})
-        gives = entry.get("outputSchema") or ANY_JSON
-        # The server checks its own patterns, in its own dialect of regular expressions.
-        check = argument_checker(without_patterns(takes))
-        results = Results(schema=without_patterns(gives))
+    def _tool(self, entry: Any) -> AnyTool:
+        if not isinstance(entry, dict) or not isinstance(name := entry.get("name"), str):
+            raise TypeError("it has no name")
+        takes, gives = entry.get("inputSchema") or {}, entry.get("outputSchema") or ANY_JSON
+        if not isinstance(takes, dict) or takes.get("type", "object") != "object":
+            raise TypeError("its inputSchema is not a schema of type 'object'")
+        if not isinstance(gives, dict):
+            raise TypeError("its outputSchema is not a schema")
+        takes = {"type": "object", "properties": {}} | takes
+        checker = Checker(rewritten(takes, _drop_pattern))
+        results = Results(schema=rewritten(gives, _drop_pattern))
 
         def parse(text: str, origin: Origin = "programmatic") -> Item:
             arguments: Item = exact_arguments(text, origin, annotated={})
-            check(arguments)
+            checker.check_arguments(arguments)
             return arguments
 
         def function(**arguments: Any) -> object:
@@ -194,12 +182,17 @@ class _Listing:
         return Tool(
             name=function.__name__,
             description=str(entry.get("description") or ""),
-            parameters=with_items(without_text_defaults(takes)),
+            parameters=rewritten(takes, hide_text_default, give_items),
             strict=False,
-            output_schema=without_text_defaults(results.output_schema),
+            output_schema=rewritten(results.output_schema, hide_text_default),
             function=function,
             signature=Signature(parse, results.serialise),
         )
+
+
+def _drop_pattern(node: Schema) -> Schema:
+    """A server checks its own patterns, in its own dialect of regular expressions."""
+    return without(node, "pattern")
 
 
 def _data_in(result: Any) -> object:

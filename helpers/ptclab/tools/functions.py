@@ -9,16 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import is_dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import (
-    Annotated,
-    Any,
-    NamedTuple,
-    NoReturn,
-    TypeVar,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin, get_type_hints
 
 import typing_extensions
 from pydantic import PydanticSchemaGenerationError, PydanticUserError
@@ -103,18 +94,9 @@ def introduce_typed_dicts(annotation: Any) -> None:
 
 
 def _point_to_a_twin(kind: Any) -> None:
-    fields = {
-        name: hint if name in kind.__required_keys__ else _not_required(hint)
-        for name, hint in _fields_of(kind).items()
-    }
-    twin = typing_extensions.TypedDict(kind.__name__, fields)  # type: ignore[misc]
-    twin.__doc__ = kind.__doc__
+    twin: Any = typing_extensions.TypedDict(kind.__name__, _fields_of(kind))  # type: ignore[misc]
+    twin.__doc__, twin.__required_keys__ = kind.__doc__, kind.__required_keys__
     kind.__get_pydantic_core_schema__ = lambda _, handler: handler.generate_schema(twin)
-
-
-def _not_required(hint: Any) -> Any:
-    is_marked = get_origin(hint) in (typing.Required, typing.NotRequired)
-    return hint if is_marked else typing.NotRequired[hint]
 
 
 @contextmanager
@@ -132,15 +114,10 @@ def explaining(name: str, part: str) -> Iterator[None]:
         raise TypeError(f"Cannot make a tool of {name}: {part}: {reason}") from None
 
 
-class Documentation(NamedTuple):
-    description: str
-    parameters: dict[str, str]
-
-
-def read_docstring(text: str) -> Documentation:
-    """Read the Google, NumPy or Sphinx style. Any other docstring is all description."""
+def read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """Split a Google, NumPy or Sphinx docstring into a description and each parameter's own."""
     if "\n" not in text:
-        return Documentation(text, {})
+        return text, {}
 
     import griffe
 
@@ -157,23 +134,20 @@ def read_docstring(text: str) -> Documentation:
         parameters = {p.name: " ".join(p.description.split()) for s in listed for p in s.value}
         if parameters:
             rest = [_as_text(section) for section in sections if section not in listed]
-            return Documentation("\n\n".join(rest).strip(), parameters)
-    return Documentation(text, {})
+            return "\n\n".join(rest).strip(), parameters
+    return text, {}
 
 
 def _as_text(section: Any) -> str:
     """Write a section out again. What a tool returns matters to whoever writes a program."""
     if section.kind.value == "text":
         return str(section.value)
-    entries = section.value if isinstance(section.value, list) else [section.value]
-    title = section.title or section.kind.value.capitalize()
-    return f"{title}: " + "\n".join(map(_entry_as_text, entries))
-
-
-def _entry_as_text(entry: Any) -> str:
-    if isinstance(entry, tuple):  # part of an example: its kind, and its text
-        return str(entry[1])
-    if not hasattr(entry, "name") and hasattr(entry, "contents"):  # a note or a warning
-        return str(entry.contents)
-    parts = [getattr(entry, "name", ""), entry.annotation, entry.description]
-    return ": ".join(str(part) for part in parts if part)
+    if section.kind.value == "examples":
+        lines = [text for _, text in section.value]
+    elif section.kind.value == "admonition":  # a note or a warning
+        lines = [section.value.description]
+    else:
+        listed = section.value if isinstance(section.value, list) else [section.value]
+        rows = [(getattr(each, "name", ""), each.annotation, each.description) for each in listed]
+        lines = [": ".join(str(part) for part in row if part) for row in rows]
+    return f"{section.title or section.kind.value.capitalize()}: " + "\n".join(lines)

@@ -2,16 +2,25 @@
 
 import re
 import sqlite3
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
+from . import schema as schemas
 from .functions import SchemaWriter, classes_within, introduce_typed_dicts
-from .schema import Schema, checker, closed, for_the_wire, is_untyped, json_type, with_items
-from .values import Converter, Labelled, Origin, json_text, parsed_if_json, to_data
+from .schema import Checker, Schema, json_type, rewritten
+from .values import (
+    Converter,
+    Labelled,
+    Origin,
+    is_from_pandas,
+    json_text,
+    key_text,
+    parsed_if_json,
+    to_data,
+)
 
 MAX_OUTPUT_CHARACTERS = 10_485_760
 MOST_FIELDS = 100
@@ -35,45 +44,53 @@ class Results:
             list[annotation], config=ConfigDict(arbitrary_types_allowed=True)
         )
         if schema is None:
-            written = self._adapter.json_schema(mode="serialization", schema_generator=_Writer)
-            schema = closed(written)["items"]
-            self.output_schema = ANY_JSON if is_untyped(schema) else for_the_wire(schema)
+            derived = self._adapter.json_schema(mode="serialization", schema_generator=_Writer)
+            schema = rewritten(schemas.closed(derived)["items"], _spell_keys)
+            self._checker = Checker(schema, patterns="engine")
+            schema = rewritten(schema, schemas.describe_limits)
+            schema = ANY_JSON if schemas.is_untyped(schema) else schema
         else:
-            self.output_schema = schema
-        self._reads_json_text = annotation is Any and schema.get("type") != "string"
-        self._check = checker(schema, "result")
-        self.output_schema = with_items(self.output_schema)
+            self._checker = Checker(schema)
+        self._reads_json_text = schema.get("type") != "string"
+        self.output_schema: Schema = rewritten(schema, schemas.give_items)
 
     def serialise(self, result: object, origin: Origin = "programmatic") -> str:
         """Return a result as JSON. The schema binds only a program, which relies on it."""
         for_program = origin == "programmatic"
-        if self._reads_json_text and isinstance(result, str):
-            result = parsed_if_json(result)
         if self._is_annotated:
-            result = self._as_declared(result, Converter(for_program, self._declared))
+            converter = Converter(for_program, self._declared)
+            [result] = self._adapter.dump_python(
+                [converter.to_data(result, "result")],
+                mode="json",
+                by_alias=True,
+                warnings=False,
+                fallback=converter.from_pandas,
+            )
+        elif isinstance(result, str) and self._reads_json_text:
+            result = parsed_if_json(result)
         data = to_data(result, for_program=for_program)
         if for_program:
-            self._check(data)
+            self._checker.check(data, "result")
         text = json_text(data)
         if len(text) > MAX_OUTPUT_CHARACTERS:
             raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
         return text
 
-    def _as_declared(self, result: object, converter: Converter) -> Any:
-        return self._adapter.dump_python(
-            [converter.to_data(result, "result")],
-            mode="json",
-            by_alias=True,
-            warnings=False,
-            fallback=converter.from_unknown_class,
-        )[0]
+
+def _spell_keys(node: Schema) -> Schema:
+    """A key is text in JSON, even where it is an `IntEnum` in Python."""
+    if "propertyNames" not in node:
+        return node
+    keys = schemas.without(node["propertyNames"], "type")
+    if "enum" in keys:
+        keys["enum"] = [key_text(choice) for choice in keys["enum"]]
+    return node | {"propertyNames": keys}
 
 
 def results_like(example: object) -> Results:
     """Describe a sample's fields and types. One sample cannot show what may be null or absent."""
-    if isinstance(example, str):
-        example = parsed_if_json(example)
-    schema = _described([to_data(example, for_program=False)])
+    sample = parsed_if_json(example) if isinstance(example, str) else example
+    schema = _described([to_data(sample, for_program=False)])
     results = Results(schema=schema)
     if schema:  # the service may want a plain "object" at the root
         results.output_schema = schema | {"type": schema["type"][0]}
@@ -136,10 +153,9 @@ class _Writer(SchemaWriter):
     def is_instance_schema(self, schema: Any) -> Schema:
         """Describe what the converter makes of a class that pydantic does not know."""
         kind = schema["cls"]
-        libraries = {base.__module__.partition(".")[0] for base in kind.__mro__}
-        if "pandas" in libraries and issubclass(kind, sys.modules["pandas"].DataFrame):
+        if is_from_pandas(kind) and hasattr(kind, "columns"):  # a DataFrame
             return {"type": "array", "items": {"type": "object"}}
-        if libraries & {"pandas", "numpy"} or issubclass(kind, Iterator):
+        if is_from_pandas(kind) or issubclass(kind, Iterator):
             return {}
         if issubclass(kind, sqlite3.Row | Mapping) or hasattr(kind, "_asdict"):
             return {"type": "object"}

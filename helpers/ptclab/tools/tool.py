@@ -7,19 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    NamedTuple,
-    ParamSpec,
-    Self,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    get_origin,
-    overload,
-)
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar, get_origin, overload
 
 from ..common import Item
 from .arguments import Arguments
@@ -34,12 +22,18 @@ MODES: tuple[Mode, ...] = ("plain", "parallel", "programmatic")
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_NOT_TOOLS: dict[str, Callable[[Any], bool]] = {
+    "a class": inspect.isclass,
+    "a built-in": inspect.isbuiltin,
+    "an async generator": inspect.isasyncgenfunction,
+}
+
 
 @dataclass(frozen=True)
 class Signature:
     """The checks on each side of a call. Both take the call's `origin`, and raise ValueError."""
 
-    parse: Callable[..., dict[str, Any]]
+    parse: Callable[..., Item]
     """Turn a call's JSON into keyword arguments."""
     serialise: Callable[..., str]
     """Turn a result into JSON that its caller reads without loss."""
@@ -91,9 +85,9 @@ class Tool(Generic[P, R]):
     def callers(self, mode: Mode) -> list[str]:
         return self.allowed_callers if mode == "programmatic" else ["direct"]
 
-    def definition(self, mode: Mode = "programmatic") -> dict[str, Any]:
+    def definition(self, mode: Mode = "programmatic") -> Item:
         """Return this tool's entry for a request's `tools`."""
-        definition: dict[str, Any] = {
+        definition: Item = {
             "type": "function",
             "name": self.name,
             "description": self.description,
@@ -111,7 +105,7 @@ class Tool(Generic[P, R]):
         """Return a copy that the model must load by tool search before it can use it."""
         return replace(self, defer_loading=True)
 
-    def invoke(self, arguments: dict[str, Any], user: object = None) -> object:
+    def invoke(self, arguments: Item, user: object = None) -> object:
         """Run the function to its end on parsed arguments, awaiting it if it is `async`."""
         function: Callable[..., object] = self.function
         result = function(**arguments, **dict.fromkeys(self.signature.user_parameters, user))
@@ -128,24 +122,13 @@ def require_valid_name(name: str, of: str) -> None:
         raise TypeError(f"{name!r} cannot name {of}: pass name= with up to 128 of a-z A-Z 0-9 _ -")
 
 
-class _Options(TypedDict, total=False):
-    name: str | None
-    writes: bool
-    idempotent: bool
-    allowed_callers: Sequence[str] | None
-    defer_loading: bool
-    safe_to_log: Sequence[str]
-    example: object
-    definition: Mapping[str, Any] | None
-
-
 @overload
-def tool(function: Callable[P, R], /, **options: Unpack[_Options]) -> Tool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Any) -> Tool[P, R]: ...
 @overload
-def tool(**options: Unpack[_Options]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(**options: Any) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 @overload
-def tool(function: Any, /, **options: Unpack[_Options]) -> Any: ...  # an Agents SDK tool
-def tool(
+def tool(function: Any, /, **options: Any) -> Any: ...  # an Agents SDK tool
+def tool(  # type: ignore[misc]  # the overloads give only the type of the result
     function: Any = None,
     /,
     *,
@@ -173,7 +156,6 @@ def tool(
         example: A sample result, from which the output schema is derived.
         definition: Its JSON definition, in Chat Completions or Responses form.
     """
-
     if isinstance(example, Iterator):  # it can be read only once
         example = list(example)
 
@@ -185,9 +167,7 @@ def tool(
                 raise TypeError(f"{source.name} has its own definition: leave out definition=.")
             made = _from_agents(source, name, example)
         else:
-            _require_a_function(source)
-            entry = {} if definition is None else _function_entry(definition)
-            made = _from_function(source, entry, name, example)
+            made = _from_function(source, _function_entry(definition), name, example)
         for inner in layers(source):
             if isinstance(inner, Tool) and inner.writes and not writes:
                 raise TypeError(
@@ -205,23 +185,24 @@ def tool(
     return decorate if function is None else decorate(function)
 
 
-def _from_function(
-    function: Callable[..., Any], entry: Item, name: str | None, example: object
-) -> AnyTool:
+def _from_function(function: Any, entry: Item, name: str | None, example: object) -> AnyTool:
     """Make a tool from the parts of a definition that are in `entry`, and derive the rest."""
     documented = innermost(function) if isinstance(function, functools.partial) else function
     name = name or entry.get("name") or getattr(documented, "__name__", None)
-    if not name:
+    kinds = [kind for kind, is_one in _NOT_TOOLS.items() if is_one(function)]
+    if kinds or not name or not callable(function):
+        kind = kinds[0] if kinds else f"of type {type(documented).__name__}"
         raise TypeError(
-            f"Cannot make a tool of an object of type {type(documented).__name__}. "
-            "Pass the function inside it, or give name= if the object itself is to be called."
+            f"Cannot make a tool of {name or 'this object'}, which is {kind}. Pass one function, "
+            "a bound method, a callable with name= or an Agents SDK @function_tool. "
+            "A JSON definition goes in definition=."
         )
-    documentation = read_docstring(inspect.getdoc(documented) or "")
-    arguments = Arguments(function, name, documentation.parameters, entry.get("parameters"))
+    description, of_parameters = read_docstring(inspect.getdoc(documented) or "")
+    arguments = Arguments(function, name, of_parameters, entry.get("parameters"))
     results = _results(function, entry, name, example)
     return Tool(
         name=name,
-        description=entry.get("description", documentation.description),
+        description=entry.get("description", description),
         parameters=arguments.parameters,
         strict=entry.get("strict", arguments.strict),
         output_schema=results.output_schema,
@@ -258,34 +239,14 @@ def _from_tool(source: AnyTool, name: str | None, example: object) -> AnyTool:
     return replace(made, output_schema=results.output_schema, signature=signature, example=example)
 
 
-def _require_a_function(source: object) -> None:
-    if isinstance(source, Mapping):
-        kind, advice = "a dict", "For a JSON definition, write tool(function, definition=...)."
-    elif isinstance(source, list | tuple):
-        kind, advice = f"a {type(source).__name__}", "Make a tool of each of its functions."
-    elif inspect.isclass(source):
-        kind, advice = f"the class {source.__name__}", "Pass a method of one of its objects."
-    elif inspect.isasyncgenfunction(source):
-        kind, advice = "an async generator", "A tool returns its whole result at once."
-    elif inspect.isbuiltin(source):
-        kind, advice = f"{source.__name__}, a built-in", "Call it from a function of your own."
-    elif not callable(source):
-        kind = f"an object of type {type(source).__name__}"
-        advice = "Pass a function, a bound method or an Agents SDK @function_tool."
-    else:
-        return
-    raise TypeError(f"Cannot make a tool of {kind}. {advice}")
-
-
-def _function_entry(definition: Mapping[str, Any]) -> dict[str, Any]:
+def _function_entry(definition: Mapping[str, Any] | None) -> Item:
     """Return a copy of the part that has the name. Chat Completions nests it under `function`."""
-    if not isinstance(definition, Mapping):
-        raise TypeError(f"definition= takes one dict, not a {type(definition).__name__}.")
-    if definition.get("type", "function") != "function":
-        raise TypeError(f"definition= takes a function tool, not a {definition['type']!r} tool.")
-    entry = definition.get("function", definition)
+    if definition is None:
+        return {}
+    is_one = isinstance(definition, Mapping) and definition.get("type", "function") == "function"
+    entry = definition.get("function", definition) if is_one else None
     if not isinstance(entry, Mapping) or not isinstance(entry.get("name"), str):
-        raise TypeError("definition= needs a 'name', at its top level or under 'function'.")
+        raise TypeError("definition= takes one dict of type 'function', which needs a 'name'.")
     if other_form := {"input_schema", "inputSchema"} & entry.keys():
         raise TypeError(f"definition= calls its schema 'parameters', not {other_form.pop()!r}.")
     no_parameters = {"type": "object", "properties": {}, "additionalProperties": False}

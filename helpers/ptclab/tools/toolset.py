@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from ..common import PROGRAMS
+from ..common import PROGRAMS, Item
 from .tool import MODES, AnyTool, Mode, Namespace, Tool, require_valid_name
 
 
@@ -13,11 +12,9 @@ def by_name(tools: Sequence[AnyTool]) -> dict[str, AnyTool]:
         raise TypeError("Pass the tools as a list, even if there is only one: [my_tool].")
     named: dict[str, AnyTool] = {}
     for candidate in tools:
-        if isinstance(candidate, dict):
-            raise TypeError("A dict is not a tool: pass tool(function, definition=the_dict).")
         if not isinstance(candidate, Tool):
             label = getattr(candidate, "__name__", type(candidate).__name__)
-            raise TypeError(f"{label} is not a tool: decorate it with @tool, or pass tool(it).")
+            raise TypeError(f"{label} is not a tool: use @tool, or tool(function, definition=...).")
         if candidate.name in named:
             raise ValueError(f"Two tools are named {candidate.name}.")
         named[candidate.name] = candidate
@@ -34,13 +31,13 @@ def namespace(name: str, description: str, tools: Sequence[AnyTool]) -> list[Any
     return [replace(each, namespace=group, defer_loading=True) for each in by_name(tools).values()]
 
 
-def definitions(tools: Sequence[AnyTool], mode: Mode = "programmatic") -> list[dict[str, Any]]:
+def definitions(tools: Sequence[AnyTool], mode: Mode = "programmatic") -> list[Item]:
     """Return a request's whole `tools` list, with the service's own entries where needed."""
     if mode not in MODES:
         raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}.")
     named = by_name(tools)
-    entries: list[dict[str, Any]] = []
-    members: dict[Namespace, list[dict[str, Any]]] = {}
+    entries: list[Item] = []
+    members: dict[Namespace, list[Item]] = {}
     for each in named.values():
         group = each.namespace
         if group is None:

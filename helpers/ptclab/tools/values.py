@@ -9,7 +9,7 @@ import math
 import sqlite3
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
@@ -96,8 +96,24 @@ class Converter:
         if kind is dict or isinstance(value, Mapping):
             return self._object(value.items())
         if kind is list:
-            return self._each(enumerate(value))
-        return self._from_pandas(value) if _is_from_pandas(kind) else self._other(value)
+            return [self._part(index, item) for index, item in enumerate(value)]
+        return self.from_pandas(value) if is_from_pandas(kind) else self._other(value)
+
+    def _part(self, step: str | int, value: Any) -> Any:
+        try:
+            return self.convert(value)
+        except Inexact as error:
+            error.steps = (step, *error.steps)
+            raise
+
+    def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+        converted: dict[str, Any] = {}
+        for key, value in pairs:
+            name = key if type(key) is str else key_text(key)
+            if name in converted:
+                raise Inexact(f"two values are both named {name!r}, so use a list of rows")
+            converted[name] = self._part(name, value)
+        return converted
 
     def table(self, table: Any) -> Any:
         """Convert a DataFrame to rows, and a Series to an object or an array."""
@@ -114,7 +130,8 @@ class Converter:
         rows = table.itertuples(index=False, name=None)
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
-    def _from_pandas(self, value: Any) -> Any:
+    def from_pandas(self, value: Any) -> Any:
+        """Convert a value of pandas' or NumPy's. Pydantic also sends here what it cannot write."""
         import numpy as np
         import pandas as pd
 
@@ -124,7 +141,7 @@ class Converter:
             case pd.DataFrame() | pd.Series():
                 return self.table(value)
             case pd.Timestamp() | pd.Timedelta() | pd.api.typing.NaTType() | pd.api.typing.NAType():
-                return self._other(_for_pydantic(value))
+                return self._other(_mended(value))
             case np.datetime64():  # `tolist` would give nanoseconds as a bare integer
                 return self.convert(pd.Timestamp(value))
             case np.timedelta64():
@@ -140,21 +157,28 @@ class Converter:
     def _other(self, value: Any) -> Any:
         kind = type(value)
         is_declared = not self.declared.isdisjoint(kind.__mro__[:-1])
-        if isinstance(value, BaseModel):
-            model = self._within_model(value)
-            return model if is_declared else self._by_pydantic(model)
-        if is_dataclass(value) and not isinstance(value, type):
-            return self._dataclass(value, is_declared)
-        if hasattr(value, "_asdict") and kind not in self.declared:
-            return self.convert(value._asdict())
-        if isinstance(value, Decimal):
-            return value if is_declared else self._decimal(value)
-        if isinstance(value, sqlite3.Row):
+        if is_dataclass(kind):
+            if not (is_declared or hasattr(kind, "__pydantic_serializer__")):
+                return self._object(_fields_of(value))
+            value = _with_fields(value, self._part)
+        elif isinstance(value, BaseModel):
+            value = _mended(value)
+        elif isinstance(value, sqlite3.Row):
             return self.convert(_record(zip(value.keys(), value, strict=True)))
-        if isinstance(value, Enum | str | bytes | bytearray) or not isinstance(value, _ARRAYS):
-            return value if is_declared else self._by_pydantic(value)
-        items = self._each(enumerate(value))
-        return tuple(items) if isinstance(value, tuple) and is_declared else items
+        elif hasattr(value, "_asdict") and kind not in self.declared:
+            return self.convert(value._asdict())
+        elif isinstance(value, Decimal) and not is_declared:
+            return self._decimal(value)
+        elif isinstance(value, _ARRAYS) and not isinstance(value, Enum | str | bytes | bytearray):
+            items = self.convert(list(value))
+            return tuple(items) if isinstance(value, tuple) and is_declared else items
+        if is_declared:
+            return value
+        try:  # a date, an enum, a UUID, a model or the like
+            data = to_jsonable_python(value, fallback=self.from_pandas)
+        except (PydanticSerializationError, UnicodeError) as error:
+            raise _not_json(value) from error
+        return self.convert(data)
 
     def _number(self, number: float) -> float | None:
         if isinstance(number, float):
@@ -178,88 +202,44 @@ class Converter:
             raise Inexact("JavaScript would lose some of its digits, so round it or use a string")
         return number
 
-    def _each(self, parts: Iterable[tuple[str | int, Any]]) -> list[Any]:
-        converted = []
-        for step, part in parts:
-            try:
-                converted.append(self.convert(part))
-            except Inexact as error:
-                error.steps = (step, *error.steps)
-                raise
-        return converted
 
-    def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-        named: dict[str, Any] = {}
-        for key, value in pairs:
-            name = key if type(key) is str else _key(key)
-            if name in named:
-                raise Inexact(f"two values are both named {name!r}, so use a list of rows")
-            named[name] = value
-        return dict(zip(named, self._each(named.items()), strict=True))
-
-    def _dataclass(self, instance: Any, is_declared: bool) -> Any:
-        if not is_declared and hasattr(instance, "__pydantic_serializer__"):
-            return self._by_pydantic(self._dataclass(instance, is_declared=True))
-        given = {field.name: getattr(instance, field.name) for field in fields(instance)}
-        converted = self.convert(given)
-        if not is_declared:
-            return converted
-        twin = copy.copy(instance)
-        for name, value in converted.items():
-            _refuse_nan(name, given[name])
-            object.__setattr__(twin, name, value)  # it may be frozen
-        return twin
-
-    def _within_model(self, value: Any) -> Any:
-        """Mend or refuse what pydantic would lose. A model has its own ways to write the rest."""
-        if isinstance(value, BaseModel):
-            hidden = {name for name, field in type(value).model_fields.items() if field.exclude}
-            shown = {name: each for name, each in value if name not in hidden}
-            for name, each in shown.items():
-                _refuse_nan(name, each)
-            return value.model_copy(update=self._within_model(shown))
-        if isinstance(value, dict):
-            self._object((key, None) for key in value)
-            return {key: self._within_model(each) for key, each in value.items()}
-        if type(value) in (list, tuple):
-            return type(value)(map(self._within_model, value))
-        return self._number(value) if isinstance(value, float) else _for_pydantic(value)
-
-    def _by_pydantic(self, value: object) -> Any:
-        """Convert a date, an enum, a UUID, a model or the like."""
-        try:
-            data = to_jsonable_python(value, fallback=self.from_unknown_class)
-        except (PydanticSerializationError, UnicodeError) as error:
-            raise _not_json(value) from error
-        return self.convert(data)
-
-    def from_unknown_class(self, value: object) -> Any:
-        """Convert what pydantic meets and cannot write, such as a frame inside a model."""
-        kind: Any = type(value)
-        if not _is_from_pandas(kind):
-            raise _not_json(value)
-        return self._from_pandas(value)
+_EXACT = Converter(for_program=False, declared=frozenset([Decimal]))  # keeps every digit
 
 
-def has_labels(table: Any) -> bool:
-    """Say whether a frame or a Series has any index but pandas' default of 0, 1, 2…"""
-    import pandas as pd
-
-    return not table.index.identical(pd.RangeIndex(len(table)))
-
-
-@lru_cache(maxsize=1024)
-def _is_from_pandas(kind: Any) -> bool:
-    """Recognise pandas' classes, and NumPy's, without the time that an import takes."""
-    return any(base.__module__.partition(".")[0] in ("pandas", "numpy") for base in kind.__mro__)
+def _fields_of(record: Any) -> list[tuple[str, Any]]:
+    if isinstance(record, BaseModel):
+        hidden = {name for name, field in type(record).model_fields.items() if field.exclude}
+        return [(name, value) for name, value in record if name not in hidden]
+    return [(field.name, getattr(record, field.name)) for field in fields(record)]
 
 
-def _not_json(value: object) -> Inexact:
-    return Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
+def _with_fields(record: Any, change: Callable[[str, Any], Any]) -> Any:
+    """Return a dataclass or a model with its fields changed, for pydantic to write."""
+    changed = {}
+    for name, value in _fields_of(record):
+        if isinstance(value, float) and math.isnan(value):
+            raise Inexact(f"its field {name} holds NaN, so use None for a missing number")
+        if (new := change(name, value)) is not value:
+            changed[name] = new
+    if isinstance(record, BaseModel):
+        return record.model_copy(update=changed)
+    twin = copy.copy(record) if changed else record
+    for name, value in changed.items():
+        object.__setattr__(twin, name, value)  # it may be frozen
+    return twin
 
 
-def _for_pydantic(value: Any) -> Any:
-    """Replace pandas' missing values, and a time with nanoseconds, which pydantic would drop."""
+def _mended(value: Any) -> Any:
+    """Mend or refuse only what pydantic would lose, since a model has its own ways to write."""
+    if isinstance(value, BaseModel) or is_dataclass(type(value)):
+        return _with_fields(value, lambda _, each: _mended(each))
+    if isinstance(value, dict):
+        _EXACT.convert(dict.fromkeys(value))  # refuses two keys that are written alike
+        return {key: _mended(each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_mended, value))
+    if isinstance(value, float):
+        return _EXACT.convert(float(value))
     pandas = sys.modules.get("pandas")
     if pandas and (value is pandas.NaT or value is pandas.NA):
         return None
@@ -270,9 +250,21 @@ def _for_pydantic(value: Any) -> Any:
     return value
 
 
-def _refuse_nan(field: str, value: object) -> None:
-    if isinstance(value, float) and math.isnan(value):
-        raise Inexact(f"its field {field} holds NaN, so use None for a missing number")
+def has_labels(table: Any) -> bool:
+    """Say whether a frame or a Series has any index but pandas' default of 0, 1, 2…"""
+    import pandas as pd
+
+    return not table.index.identical(pd.RangeIndex(len(table)))
+
+
+@lru_cache(maxsize=1024)
+def is_from_pandas(kind: Any) -> bool:
+    """Recognise pandas' classes, and NumPy's, without the time that an import takes."""
+    return any(base.__module__.partition(".")[0] in ("pandas", "numpy") for base in kind.__mro__)
+
+
+def _not_json(value: object) -> Inexact:
+    return Inexact(f"{type(value).__name__} is not JSON, so use a dict, a list or a string")
 
 
 def _record(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -286,15 +278,15 @@ def _record(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
 
 
 def _joined(parts: tuple[object, ...]) -> str:
-    return "_".join(filter(None, map(_key, parts)))
+    return "_".join(filter(None, map(key_text, parts)))
 
 
-def _key(key: object) -> str:
+def key_text(key: object) -> str:
     if isinstance(key, tuple):
-        if any("_" in _key(part) or not _key(part) for part in key):
+        if any("_" in part or not part for part in map(key_text, key)):
             raise Inexact(f"the parts of the key {key!r} would run together, so use a list of rows")
         return _joined(key)
-    data = Converter(for_program=False, declared=frozenset([Decimal])).convert(key)
+    data = _EXACT.convert(key)
     return str(data) if isinstance(data, str | Decimal) else json.dumps(data, default=str)
 
 
