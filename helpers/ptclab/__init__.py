@@ -13,8 +13,7 @@ from .loop.saved import Divergence, load, replay, save
 from .loop.trace import Run, RunError, RunInterrupted
 from .tools.from_mcp import mcp_tools
 from .tools.functions import AppUser
-from .tools.tool import tool
-from .tools.toolset import definitions, namespace
+from .tools.tool import definitions, namespace, tool
 
 __all__ = [
     "AppUser",

@@ -9,7 +9,7 @@ import pytest
 
 from ptclab import definitions, tool
 from ptclab.course import get_demand, get_inventory, run_program
-from ptclab.tools.toolset import namespace
+from ptclab.tools.tool import namespace
 
 
 def test_a_definition_is_strict_and_the_function_stays_callable():

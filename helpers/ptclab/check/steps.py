@@ -28,8 +28,7 @@ from ..loop.request import OUT_OF_QUOTA, describe, is_out_of_quota
 from ..loop.run import run
 from ..loop.text import clip
 from ..loop.trace import Run, RunError
-from ..tools.tool import AnyTool, tool
-from ..tools.toolset import definitions
+from ..tools.tool import AnyTool, definitions, tool
 from .findings import TRANSIENT_CAUSES, Finding, Problem, Report, cause_of
 
 if TYPE_CHECKING:

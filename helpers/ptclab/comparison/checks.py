@@ -14,8 +14,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..common import Item
-from ..tools.results import field_names
 from ..tools.schema import json_type
+from ..tools.signature import field_names
 from ..tools.values import Converter, Inexact, differences, from_json, has_labels
 
 MOST_REASONS = 3

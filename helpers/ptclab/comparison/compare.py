@@ -28,8 +28,7 @@ from ..loop.policy import (
 )
 from ..loop.run import run
 from ..loop.trace import Run, RunError, RunInterrupted, Usage
-from ..tools.tool import MODES, AnyTool, Mode
-from ..tools.toolset import by_name, definitions
+from ..tools.tool import MODES, AnyTool, Mode, by_name, definitions
 from .checks import equals, mentions
 from .progress import progress
 from .rows import COLUMNS, Attempt, figures, outcome, outgrew

@@ -12,8 +12,7 @@ from typing import Any
 from openai import OpenAI
 
 from ..common import ENCRYPTED_REASONING, Item
-from ..tools.tool import AnyTool, Mode
-from ..tools.toolset import by_name, definitions
+from ..tools.tool import AnyTool, Mode, by_name, definitions
 from .calls import answer_calls, check_budgets, supply_results
 from .policy import (
     Policy,

@@ -11,8 +11,7 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from ..common import Item, write_privately
-from ..tools.tool import AnyTool, Mode
-from ..tools.toolset import by_name
+from ..tools.tool import AnyTool, Mode, by_name
 from ..tools.values import differences
 from .calls import checked_job
 from .jobs import result_of

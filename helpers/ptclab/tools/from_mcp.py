@@ -13,10 +13,9 @@ from typing import Any, TextIO
 import httpx2
 
 from ..common import Item, is_loopback
-from .arguments import exact_arguments
-from .results import ANY_JSON, Results
 from .schema import Checker, Schema, give_items, hide_text_default, rewritten, without
-from .tool import AnyTool, Signature, Tool
+from .signature import ANY_JSON, Results, Signature, exact_arguments
+from .tool import AnyTool, Tool
 from .values import Origin, parsed_if_json
 
 PATIENCE_SECONDS = 60  # for a server to start. A call has the run's `tool_timeout`.

@@ -1,4 +1,4 @@
-"""`Tool`, and `tool`, which makes one of a function, a JSON definition or an Agents SDK tool."""
+"""Make a `Tool` of a function, a JSON definition or an Agents SDK tool, and list tools to send."""
 
 import copy
 import functools
@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Self, TypeVar, get_origin, overload
 
-from ..common import Item
-from .arguments import Arguments
+from ..common import PROGRAMS, Item
 from .event_loop import wait_for
 from .functions import AppUser, explaining, innermost, layers, read_docstring, resolved
-from .results import Results, results_like
 from .schema import Schema
+from .signature import Arguments, Results, Signature, results_like
 
 Mode = Literal["plain", "parallel", "programmatic"]
 MODES: tuple[Mode, ...] = ("plain", "parallel", "programmatic")
@@ -27,17 +26,6 @@ _NOT_TOOLS: dict[str, Callable[[Any], bool]] = {
     "a built-in": inspect.isbuiltin,
     "an async generator": inspect.isasyncgenfunction,
 }
-
-
-@dataclass(frozen=True)
-class Signature:
-    """The checks on each side of a call. Both take the call's `origin`, and raise ValueError."""
-
-    parse: Callable[..., Item]
-    """Turn a call's JSON into keyword arguments."""
-    serialise: Callable[..., str]
-    """Turn a result into JSON that its caller reads without loss."""
-    user_parameters: Sequence[str] = ()
 
 
 class Namespace(NamedTuple):
@@ -66,7 +54,7 @@ class Tool(Generic[P, R]):
 
     def __post_init__(self) -> None:
         functools.update_wrapper(self, self.function, updated=())
-        require_valid_name(self.name, "a tool")
+        _require_valid_name(self.name, "a tool")
         if not self.allowed_callers or not set(self.allowed_callers) <= {"direct", "programmatic"}:
             raise TypeError(f"{self.name}: allowed_callers lists 'direct', 'programmatic' or both")
 
@@ -117,7 +105,7 @@ class Tool(Generic[P, R]):
 AnyTool = Tool[..., Any]
 
 
-def require_valid_name(name: str, of: str) -> None:
+def _require_valid_name(name: str, of: str) -> None:
     if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", name):
         raise TypeError(f"{name!r} cannot name {of}: pass name= with up to 128 of a-z A-Z 0-9 _ -")
 
@@ -304,3 +292,50 @@ def _with_user_as_context(function: Callable[..., Any], name: str) -> Callable[.
     takes_the_user = first.replace(annotation=AppUser)
     with_context.__signature__ = signature.replace(parameters=[takes_the_user, *others])  # type: ignore[attr-defined]
     return with_context
+
+
+def by_name(tools: Sequence[AnyTool]) -> dict[str, AnyTool]:
+    if callable(tools):
+        raise TypeError("Pass the tools as a list, even if there is only one: [my_tool].")
+    named: dict[str, AnyTool] = {}
+    for candidate in tools:
+        if not isinstance(candidate, Tool):
+            label = getattr(candidate, "__name__", type(candidate).__name__)
+            raise TypeError(f"{label} is not a tool: use @tool, or tool(function, definition=...).")
+        if candidate.name in named:
+            raise ValueError(f"Two tools are named {candidate.name}.")
+        named[candidate.name] = candidate
+    return named
+
+
+def namespace(name: str, description: str, tools: Sequence[AnyTool]) -> list[AnyTool]:
+    """Return deferred copies of some tools, as a group.
+
+    The model sees only the group's name and description until it loads them by tool search.
+    """
+    _require_valid_name(name, "a namespace")
+    group = Namespace(name, description)
+    return [replace(each, namespace=group, defer_loading=True) for each in by_name(tools).values()]
+
+
+def definitions(tools: Sequence[AnyTool], mode: Mode = "programmatic") -> list[Item]:
+    """Return a request's whole `tools` list, with the service's own entries where needed."""
+    if mode not in MODES:
+        raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}.")
+    named = by_name(tools)
+    entries: list[Item] = []
+    members: dict[Namespace, list[Item]] = {}
+    for each in named.values():
+        group = each.namespace
+        if group is None:
+            entries.append(each.definition(mode))
+            continue
+        if group not in members:
+            members[group] = []
+            entries.append({"type": "namespace", **group._asdict(), "tools": members[group]})
+        members[group].append(each.definition(mode))
+    if any(each.defer_loading for each in named.values()):
+        entries.append({"type": "tool_search"})
+    if mode == "programmatic":
+        entries.append(dict(PROGRAMS))
+    return entries

@@ -16,9 +16,8 @@ from ..loop.policy import ProposedCall, check_client, checked_options
 from ..loop.run import resume
 from ..loop.text import verbatim
 from ..loop.trace import Call, Run, RunError
-from ..tools.arguments import read_arguments
-from ..tools.tool import AnyTool
-from ..tools.toolset import by_name
+from ..tools.signature import read_arguments
+from ..tools.tool import AnyTool, by_name
 from .widgets import Panel, html_area
 
 READING_SECONDS = 1.5

@@ -13,8 +13,7 @@ from ...common import Item
 from ...loop.run import run
 from ...loop.trace import Run, message_text
 from ...simulator import Plan
-from ...tools.tool import Mode, tool
-from ...tools.toolset import definitions
+from ...tools.tool import Mode, definitions, tool
 from ..offline import scripted
 from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
 from .observers import (

@@ -13,8 +13,7 @@ from ...common import Item
 from ...loop.run import resume, run
 from ...loop.trace import Run, RunError
 from ...simulator import Plan
-from ...tools.tool import AnyTool, Mode, tool
-from ...tools.toolset import definitions
+from ...tools.tool import AnyTool, Mode, definitions, tool
 from ..offline import scripted
 from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments, listing
 from .lesson_03 import FUNCTIONS, QUESTION, TOOLS, basket, reply_to, run_call
