@@ -44,8 +44,8 @@ def test_serve_takes_the_readers_plans_and_stays_scripted_whatever_is_configured
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (None, "Cannot open plans.py"),
-        ("PLANS = [", r"not valid Python.*line 1"),
+        (None, "Cannot use plans.py: FileNotFoundError"),
+        ("PLANS = [", r"SyntaxError.*line 1"),
         ("\nPLANS = [Plan()]", "plans.py, line 2: NameError"),
         ("from ptclab.simulator import Plan\n\nPLANS = [Plan('a', 1)]", "line 3: TypeError"),
         ("plans = []", "must define a list named PLANS"),

@@ -12,8 +12,8 @@ from pathlib import Path
 from .check import check
 from .connection.client import real_model
 from .connection.settings import SettingsError, choose
+from .course.offline import load_plans
 from .course.plans import PLANS
-from .course.plans_file import PlansFileError, load_plans
 from .simulator import FAULTS, VARIED, RealModel, ScriptedModel, Simulator, listen
 
 
@@ -69,7 +69,7 @@ def _serve(arguments: argparse.Namespace) -> int:
         sys.exit("--rpm must be at least 1.")
     try:
         model, banner = _real_model(arguments) if arguments.real else _scripted_model(arguments)
-    except (PlansFileError, SettingsError) as error:
+    except SettingsError as error:
         sys.exit(str(error))
     # Any program or user on this machine can reach the port, and a real model may cost money.
     key = secrets.token_hex(16) if arguments.real else None

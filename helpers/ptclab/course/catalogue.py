@@ -9,7 +9,7 @@ from ..tools.tool import AnyTool, tool
 from .shop import SHOP, TODAY
 from .tools import SHOP_TOOLS, get_sales
 
-_STATISTICS: dict[str, Callable[[list[int]], float]] = {
+STATISTICS: dict[str, Callable[[list[int]], float]] = {
     "total": sum,
     "mean": mean,
     "median": median,
@@ -32,7 +32,7 @@ def catalogue() -> list[AnyTool]:
     reports = [
         _report(statistic, measure, days)
         for measure in ("units", "revenue")
-        for statistic in _STATISTICS
+        for statistic in STATISTICS
         for days in WINDOWS
     ]
     return [*SHOP_TOOLS, *reports]
@@ -43,7 +43,7 @@ def _report(statistic: str, measure: str, days: int) -> AnyTool:
         values = [day.units for day in get_sales(sku).days[-days:]]
         if measure == "revenue":
             values = [units * SHOP.products[sku]["price"] for units in values]
-        return Figure(sku, str(TODAY - timedelta(days)), _STATISTICS[statistic](values))
+        return Figure(sku, str(TODAY - timedelta(days)), STATISTICS[statistic](values))
 
     report.__doc__ = f"Return the {statistic} of a SKU's daily {measure} over the last {days} days."
     return tool(report, name=f"{statistic}_{measure}_{days}_days")

@@ -59,7 +59,7 @@ def _run(code: str, options: Options) -> Shown:
         done = error.run
     except (TypeError, ValueError) as error:  # the tools or the constants are unusable
         raise UsageError(str(error)) from None
-    return printout(done)
+    return _printout(done)
 
 
 def read_options(line: str, variables: dict[str, Any]) -> Options:
@@ -113,7 +113,7 @@ def _evaluate(expression: str, variables: dict[str, Any]) -> Any:
         ) from None
 
 
-def printout(run: Run) -> Shown:
+def _printout(run: Run) -> Shown:
     """What a reader's own program printed, and under it the calls that it made."""
     result = clip(_result(run), MOST_CHARACTERS)
     html = verbatim(result, MOST_CHARACTERS)
