@@ -330,9 +330,9 @@ def history_sent(service: RecordingSimulator) -> Words:
     return Words("every item so far, as it came")
 
 
-parts = [run_call, reply_to, next_input]
+PARTS: list[Answer] = [run_call, reply_to, next_input]
 Exercise(
-    "3.3", ask_within, budgets, observe_loop, raises=[RuntimeError], helpers=parts
+    "3.3", ask_within, budgets, observe_loop, raises=[RuntimeError], helpers=PARTS
 ).register(f"""
     {WRONG_ARGUMENTS}
     {WRONG_REPLIES}

@@ -218,10 +218,8 @@ def _trace_call(frame: FrameType, event: str, argument: object) -> Any:
 
 def _isolate(stack: ExitStack, namespace: dict[str, Any]) -> None:
     """Until the stack closes, the shop is fresh, and code cannot display, ask, send or wait."""
-    ask = partial(_refuse, "it called `input`. All that it needs is in its arguments")
-    send = partial(
-        _refuse, "it sent a request over the network. Use the client that your function is given"
-    )
+    ask = _refusal("it called `input`. All that it needs is in its arguments")
+    send = _refusal("it sent a request to the network. Use the client that your function is given")
     stack.enter_context(redirect_stderr(_FirstLines()))
     stack.enter_context(capture_output(stdout=False, stderr=False, display=True))
     stack.enter_context(patch("builtins.input", ask))
@@ -239,9 +237,12 @@ def _isolate(stack: ExitStack, namespace: dict[str, Any]) -> None:
             setattr(SHOP, name, rows)
 
 
-def _refuse(reason: str, *_: object) -> NoReturn:
-    stop(reason)
-    raise SystemExit
+def _refusal(reason: str) -> Answer:
+    def refuse(*_: object) -> NoReturn:
+        stop(reason)
+        raise SystemExit
+
+    return refuse
 
 
 def _short_sleep(seconds: float) -> None:
