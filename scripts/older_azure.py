@@ -19,8 +19,7 @@ from ptclab.common import PROGRAMS, Item
 from ptclab.course.plans import PLANS
 from ptclab.simulator import Plan, ScriptedModel
 from ptclab.simulator.models.conversation import Conversation
-from ptclab.simulator.models.model import Action, FunctionCall
-from ptclab.simulator.models.plans import Program, Say, Search
+from ptclab.simulator.models.plans import Action, FunctionCall, Program, Say, Search
 from ptclab.simulator.tokens import count
 
 

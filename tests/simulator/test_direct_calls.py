@@ -10,7 +10,7 @@ from ptclab.course import SHOP_TOOLS, fenced
 from ptclab.course.offline import scripted
 from ptclab.simulator import DirectCall, Plan, Program, ScriptedModel
 from ptclab.simulator.models.conversation import Conversation
-from ptclab.simulator.models.model import FunctionCall
+from ptclab.simulator.models.plans import FunctionCall
 
 RESULTS = {
     "get": lambda id: {"id": id, "n": 10 * id, "odd": id % 2 == 1, "kids": [2 * id, 2 * id + 1]},

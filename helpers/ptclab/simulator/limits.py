@@ -1,4 +1,10 @@
-"""The simulator's limits. The service's own are not published, so these are our choice."""
+"""The simulator's limits, and the lock for the caches and counters that keep within them.
+
+The service's own limits are not published, so these are our choice.
+"""
+
+import os
+import threading
 
 MB = 1_000_000
 
@@ -20,3 +26,11 @@ CACHED_PROGRAMS = 64
 CACHED_CHARACTERS = 64 * MB  # of the tool outputs that those programs were given
 WORKER_BYTES = 512 * MB
 STORED_BYTES = 64 * MB
+
+LOCK = threading.Lock()
+"""It is held for moments only."""
+# A fork copies a lock but not the thread that holds it, so a fork waits until this one is free.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )

@@ -15,9 +15,9 @@ from cachetools import LRUCache, cached
 
 from ..common import Item
 from . import limits
-from .locks import LOCK
+from .limits import LOCK
 from .models.conversation import Conversation, allowed_callers, caller_id, functions_in, text_of
-from .models.typescript import as_type, type_aliases
+from .models.schemas import as_type, type_aliases
 
 PER_REQUEST = 3
 PER_ITEM = 6

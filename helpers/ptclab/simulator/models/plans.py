@@ -1,4 +1,4 @@
-"""A plan: what a competent model would do for one kind of prompt."""
+"""What a model can do in its turn, and plans: what a competent one would do for a prompt."""
 
 import inspect
 import json
@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from textwrap import dedent
 from typing import Any
+
+from ...common import Item
 
 MAX_MATCHED_CHARACTERS = 4_000
 
@@ -81,6 +83,31 @@ class Say:
     no_plan: bool = False
     failed: bool = False
     """Whether it says why there is no answer."""
+
+
+@dataclass(frozen=True)
+class FunctionCall:
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    item: Item
+
+
+Action = Say | Search | Program | FunctionCall | Reasoning
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A real model's turn, with what its endpoint said about it."""
+
+    actions: list[tuple[Action, Item]]
+    """Each action, with the item that the endpoint sent for it."""
+    usage: Item
+    ending: Item
+    """The `status` and its reason, where the turn was not completed, and any `extra_turns`."""
 
 
 Script = Generator[Program | Search, Any, str | Say]

@@ -4,19 +4,20 @@ import json
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
+import jsonschema_rs
+
 from ...common import PROGRAMS, Item
 from .. import limits
-from ..errors import ServiceError
 from ..sandbox.runtime import RUNTIME, Call, Delivery
-from .conversation import Conversation, caller_id, is_json
-from .model import Action, FunctionCall
-from .plans import DirectCall, Plan, Program, Say, Script, Search
-from .structured import in_format
+from .conversation import Conversation, ServiceError, caller_id, is_json
+from .plans import Action, DirectCall, FunctionCall, Plan, Program, Say, Script, Search
+from .schemas import schema_of, validator_for
 
 NO_PLAN = "I am the simulator's scripted model, and I have no plan for that prompt."
 WAYS_ON = (
@@ -57,7 +58,7 @@ class ScriptedModel:
         actions = self._next(conversation)
         if isinstance(actions[0], Say) and conversation.wants_json:
             # With no commentary, which `output_text` would join to the JSON.
-            return [in_format(actions[0], conversation.answer_format)]
+            return [_in_format(actions[0], conversation.answer_format)]
         if "commentary" not in self.habits:
             return actions
         said = len(conversation.since_prompt("message"))
@@ -108,6 +109,43 @@ def _fenced_program(prompt: str) -> str | None:
     rest = prompt[opening.end() :]
     closing = re.search(rf"(?m)^[ \t]*{opening[1]}|{opening[1]}\s*\Z", rest)
     return (rest[: closing.start()] if closing else rest).strip() or ";"
+
+
+def _in_format(answer: Say, wanted: Item) -> Say:
+    """The answer as the request's JSON `text.format` wants it."""
+    if answer.refusal:
+        return answer
+    if answer.no_plan or answer.failed:
+        # Under a format, a refusal is the only message that a client does not parse as JSON.
+        return replace(answer, refusal=True)
+    text = answer.text if answer.data is None else _as_json(answer.data)
+    if not is_json(text):
+        raise _plan_failed(
+            f"The request asks for JSON, but the plan's answer is {text!r:.200}. Have its "
+            "program print one JSON value, or end the plan with Say(text, data=...)."
+        )
+    try:
+        validator_for(schema_of(wanted)).validate(json.loads(text))
+    except jsonschema_rs.ValidationError as error:
+        place = "".join(f"[{key!r}]" for key in error.instance_path)
+        raise _plan_failed(
+            f"The plan's answer does not fit the schema in text.format. In answer{place}: "
+            f"{error.message:.200}. The answer was {text:.200}."
+        ) from None
+    except ValueError as error:  # such as half of a surrogate pair
+        raise _plan_failed(f"The plan's answer is not valid JSON: {error}.") from None
+    return replace(answer, text=text)
+
+
+def _as_json(data: object) -> str:
+    try:
+        return json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise _plan_failed(f"The plan's data cannot be written as JSON: {error}.") from None
+
+
+def _plan_failed(message: str) -> ServiceError:
+    return ServiceError(message, "text.format", "plan_failed")
 
 
 class _NextActions(Exception):

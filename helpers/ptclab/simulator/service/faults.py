@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ...common import PROGRAMS, Item
-from ..errors import ServiceError
-from ..locks import LOCK
+from ..limits import LOCK
+from ..models.conversation import ServiceError
 
 _ERRORS: dict[str, tuple[int, str, str]] = {
     "wrong_key": (

@@ -12,10 +12,8 @@ from functools import lru_cache
 
 from ...common import Item
 from .. import limits
-from ..errors import ServiceError
-from ..models.conversation import Conversation, caller_id, namespace_of
-from ..models.model import Action, FunctionCall, Reasoning
-from ..models.plans import Program, Say, Search
+from ..models.conversation import Conversation, ServiceError, caller_id, namespace_of
+from ..models.plans import Action, FunctionCall, Program, Reasoning, Say, Search
 from ..sandbox.runtime import FIXED_START, RUNTIME, Delivery, Start
 
 # The service has no console, but a model that was not trained for it prints with one whatever it

@@ -10,11 +10,9 @@ from cachetools import LRUCache
 
 from ...common import ENCRYPTED_REASONING, PROGRAMS, Item
 from .. import limits
-from ..errors import ServiceError, unsupported
-from ..locks import LOCK
-from ..models.conversation import Conversation, caller_id, text_of
-from ..models.model import Action, FunctionCall
-from ..models.plans import Say
+from ..limits import LOCK
+from ..models.conversation import Conversation, ServiceError, caller_id, text_of, unsupported
+from ..models.plans import Action, FunctionCall, Say
 from ..models.real.model import RealModel
 from ..models.real.request import fields_to_send_back
 from ..models.scripted import ScriptedModel

@@ -17,8 +17,16 @@ from typing_extensions import TypedDict
 
 from ...common import Item
 from .. import limits
-from ..errors import ServiceError, unsupported
-from ..models.conversation import Conversation, caller_id, is_json, namespace_of, text_of
+from ..models.conversation import (
+    Conversation,
+    ServiceError,
+    caller_id,
+    is_json,
+    namespace_of,
+    text_of,
+    unsupported,
+)
+from ..models.schemas import why_not_strict
 from .items import fingerprint, reasoning_id
 
 OPTIONS = ResponseCreateParamsStreaming.__annotations__.keys()
@@ -313,37 +321,16 @@ def _check_functions(conversation: Conversation) -> None:
         if tool.get("defer_loading") and not can_search:
             message = "A deferred tool needs the 'tool_search' tool."
             raise ServiceError(message, f"{place}.defer_loading")
-        if tool.get("strict") and (problem := _not_strict(tool.get("parameters"))):
+        if tool.get("strict") and (problem := why_not_strict(tool.get("parameters"))):
             message = f"Invalid schema for function '{tool['name']}': {problem}."
             raise ServiceError(message, f"{place}.parameters", "invalid_function_parameters")
 
 
 def _check_format(conversation: Conversation) -> None:
     answer = conversation.answer_format
-    if answer.get("strict") and (problem := _not_strict(answer["schema"])):
+    if answer.get("strict") and (problem := why_not_strict(answer["schema"])):
         message = f"Invalid schema for response_format '{answer['name']}': {problem}."
         raise ServiceError(message, "text.format.schema", "invalid_json_schema")
-
-
-def _not_strict(schema: object) -> str | None:
-    if not isinstance(schema, dict):
-        return None
-    properties = schema.get("properties", {})
-    named = schema.get("$defs", {})
-    required = schema.get("required", [])
-    variants = schema.get("anyOf", [])
-    are_objects = isinstance(properties, dict) and isinstance(named, dict)
-    are_lists = isinstance(required, list) and isinstance(variants, list)
-    if not (are_objects and are_lists):
-        return "it is not valid JSON Schema"
-    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
-        return "'additionalProperties' is required to be supplied and to be false"
-    if optional := [name for name in properties if name not in required]:
-        return f"'required' must list every key in properties. Missing '{optional[0]}'"
-    for child in [*properties.values(), *named.values(), *variants, schema.get("items")]:
-        if problem := _not_strict(child):
-            return problem
-    return None
 
 
 def _check_calls(conversation: Conversation) -> None:

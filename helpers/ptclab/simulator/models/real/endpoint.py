@@ -9,8 +9,7 @@ import pydantic_core
 from openai import APIConnectionError, APIStatusError, APITimeoutError, OpenAI, RequestOptions
 
 from ....common import Item, send_with_extras, without_secrets
-from ...errors import ServiceError
-from ..conversation import text_of
+from ..conversation import ServiceError, text_of
 from .request import text_message
 
 MAX_QUOTED_CHARACTERS = 500

@@ -10,9 +10,8 @@ from openai import OpenAI
 
 from ....common import Item
 from ..conversation import Conversation, is_json, text_of
-from ..model import Action, FunctionCall, Reasoning, Reply
-from ..plans import Program, Say, Search
-from ..structured import schema_of, validator_for
+from ..plans import Action, FunctionCall, Program, Reasoning, Reply, Say, Search
+from ..schemas import schema_of, validator_for
 from .endpoint import Endpoint, bad_gateway, summed
 from .request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest, text_message
 

@@ -1,9 +1,50 @@
-"""JSON schemas as TypeScript types, the form in which a model reads a program's tools."""
+"""JSON schemas: check one, check a value against one, and write one as a TypeScript type.
+
+TypeScript is the form in which a model reads a program's tools.
+"""
 
 import json
 from typing import Any
 
+import jsonschema_rs
+
 from ...common import Item
+from .conversation import ServiceError
+
+
+def schema_of(wanted: Item) -> Item:
+    schema: Item = wanted.get("schema", {"type": "object"})  # a `json_object` format has none
+    return schema
+
+
+def validator_for(schema: Item) -> jsonschema_rs.Validator:
+    try:
+        return jsonschema_rs.validator_for(schema, offline=True)  # no `$ref` is downloaded
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        reason = str(error).partition("\n")[0]
+        message = f"Invalid schema in text.format: {reason:.200}."
+        raise ServiceError(message, "text.format.schema", "invalid_json_schema") from None
+
+
+def why_not_strict(schema: object) -> str | None:
+    if not isinstance(schema, dict):
+        return None
+    properties = schema.get("properties", {})
+    named = schema.get("$defs", {})
+    required = schema.get("required", [])
+    variants = schema.get("anyOf", [])
+    are_objects = isinstance(properties, dict) and isinstance(named, dict)
+    are_lists = isinstance(required, list) and isinstance(variants, list)
+    if not (are_objects and are_lists):
+        return "it is not valid JSON Schema"
+    if schema.get("type") == "object" and schema.get("additionalProperties") is not False:
+        return "'additionalProperties' is required to be supplied and to be false"
+    if optional := [name for name in properties if name not in required]:
+        return f"'required' must list every key in properties. Missing '{optional[0]}'"
+    for child in [*properties.values(), *named.values(), *variants, schema.get("items")]:
+        if problem := why_not_strict(child):
+            return problem
+    return None
 
 
 def type_aliases(*schemas: Any) -> list[str]:
