@@ -277,8 +277,10 @@ def _edited(target: Variables, wanted: dict[str, str]) -> str:
             continue
         old = [index for index, line in enumerate(lines) if lines_for(name, line)]
         for index in old:
-            is_worth_keeping = name != OFFLINE and not lines[index].rstrip().endswith(f"{name}=")
-            lines[index] = marks.get(name, "# ") + lines[index] if is_worth_keeping else ""
+            if name == OFFLINE or lines[index].strip() == f"{name}=":
+                lines[index] = ""
+            else:
+                lines[index] = marks.get(name, "# ") + lines[index]
         if value:
             lines.insert(old[-1] + 1 if old else len(lines), f"{name}={value}{newline}")
     return "".join(lines)
