@@ -13,9 +13,6 @@ from typing import Annotated, Any, NoReturn, TypeVar, get_args, get_origin, get_
 
 import typing_extensions
 from pydantic import PydanticSchemaGenerationError, PydanticUserError
-from pydantic.json_schema import GenerateJsonSchema
-
-from .schema import Schema
 
 
 class _FromTheApplication:
@@ -48,15 +45,6 @@ def innermost(function: Any) -> Any:
     return list(layers(function))[-1]
 
 
-class SchemaWriter(GenerateJsonSchema):
-    # A default that is not JSON is left out, which is what we want.
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def decimal_schema(self, schema: Any) -> Schema:
-        """Mark a decimal, which pydantic describes as just any string."""
-        return super().decimal_schema(schema) | {"format": "decimal"}
-
-
 def resolved(annotation: Any, function: Callable[..., Any]) -> Any:
     """Return one of a function's annotations with its strings looked up. A missing one is `Any`."""
     if annotation is inspect.Signature.empty:
@@ -86,7 +74,7 @@ def _fields_of(kind: type) -> dict[str, Any]:
     return get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
 
 
-def introduce_typed_dicts(annotation: Any) -> None:
+def adapt_typed_dicts(annotation: Any) -> None:
     """Let pydantic read a `typing.TypedDict`, which it refuses before Python 3.12."""
     if sys.version_info < (3, 12):
         for kind in filter(typing.is_typeddict, classes_within(annotation)):

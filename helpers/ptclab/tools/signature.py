@@ -16,38 +16,22 @@ from typing import Annotated, Any, NotRequired, get_args, get_origin
 
 from pydantic import ConfigDict, Field, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
 from ..common import Item
 from . import schema as schemas
-from .functions import (
-    SchemaWriter,
-    classes_within,
-    explaining,
-    introduce_typed_dicts,
-    is_app_user,
-    layers,
-    resolved,
-)
+from . import values
+from .functions import adapt_typed_dicts, classes_within, explaining, is_app_user, layers, resolved
 from .schema import Checker, Schema, json_type, rewritten
-from .values import (
-    LARGEST_SAFE_INTEGER,
-    Converter,
-    Labelled,
-    Origin,
-    from_json,
-    is_from_pandas,
-    json_text,
-    key_text,
-    parsed_if_json,
-    place_of,
-    to_data,
-)
+from .values import Origin
 
+# The service's limits.
 MAX_PROPERTIES = 100
 MAX_DEPTH = 5
-_DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 MAX_OUTPUT_CHARACTERS = 10_485_760
+
+_DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 MOST_FIELDS = 100
 MOST_FIELDS_OF_ONE_TYPE = 20
 _NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+", re.ASCII)
@@ -78,7 +62,7 @@ class Arguments:
             self._checkers = [Checker(written)] if written else []
         fields, self.user_parameters = _read_parameters(function, name, written)
         self._adapter = _adapter(fields)
-        derived = self._adapter.json_schema(schema_generator=SchemaWriter)
+        derived = self._adapter.json_schema(schema_generator=_Writer)
         for key, node in derived["properties"].items():
             if description := _text_in(fields.get(key)) or descriptions.get(key):
                 node.setdefault("description", description)
@@ -126,13 +110,13 @@ def _read_parameters(function: Any, name: str, written: Schema | None) -> tuple[
                     raise TypeError("the definition lists it, but a model may never set an AppUser")
                 user_parameters.append(parameter.name)
                 continue
-            introduce_typed_dicts(annotation)
+            adapt_typed_dicts(annotation)
             if _is_a_resource(annotation, parameter.default):
                 continue
             fields[parameter.name] = _with_default(annotation, parameter.default)
             # Each parameter's schema is built alone so that a refusal can name it.
             alone = _adapter({parameter.name: fields[parameter.name]})
-            schema = schemas.closed(alone.json_schema(schema_generator=SchemaWriter))
+            schema = schemas.closed(alone.json_schema(schema_generator=_Writer))
             count, depth = schemas.size(schema)
             properties += count
             if properties > MAX_PROPERTIES or depth > MAX_DEPTH:
@@ -198,7 +182,7 @@ def _text_in(annotation: Any) -> str | None:
 
 def read_arguments(text: str) -> Any:
     """Parse a call's arguments. Where there are none, some models send no text, or null."""
-    return {} if text.strip() in ("", "null") else from_json(text)
+    return {} if text.strip() in ("", "null") else values.from_json(text)
 
 
 def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
@@ -212,8 +196,8 @@ def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
         if not isinstance(value, int | float | Decimal):
             return value
         if not isinstance(value, int) and not math.isfinite(value):
-            raise ValueError(f"{place_of('', *path)}: JSON has no infinity and no NaN")
-        is_safe = -LARGEST_SAFE_INTEGER <= value <= LARGEST_SAFE_INTEGER
+            raise ValueError(f"{values.place_of('', *path)}: JSON has no infinity and no NaN")
+        is_safe = abs(value) <= values.LARGEST_SAFE_INTEGER
         may_be_rounded = origin == "programmatic" and not is_safe
         if not (may_be_rounded or isinstance(value, Decimal)):
             return value
@@ -223,7 +207,8 @@ def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
         if "decimal" in declared and not may_be_rounded:
             return str(value)
         problem = "JavaScript may have rounded" if may_be_rounded else "a float would round"
-        raise ValueError(f"{place_of('', *path)}: {problem} this number, so take it as a string")
+        place = values.place_of("", *path)
+        raise ValueError(f"{place}: {problem} this number, so take it as a string")
 
     return exact(read_arguments(text))
 
@@ -233,7 +218,7 @@ class Results:
 
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         """Hold results to `schema` if there is one, and otherwise to the annotation."""
-        introduce_typed_dicts(annotation)
+        adapt_typed_dicts(annotation)
         self._declared = frozenset(classes_within(annotation))
         self._is_annotated = annotation is not Any
         # In a list, since pydantic takes no settings for a bare dataclass or TypedDict.
@@ -241,7 +226,9 @@ class Results:
             list[annotation], config=ConfigDict(arbitrary_types_allowed=True)
         )
         if schema is None:
-            derived = self._adapter.json_schema(mode="serialization", schema_generator=_Writer)
+            derived = self._adapter.json_schema(
+                mode="serialization", schema_generator=_ResultWriter
+            )
             schema = rewritten(schemas.closed(derived)["items"], _spell_keys)
             self._checker = Checker(schema, patterns="engine")
             schema = rewritten(schema, schemas.describe_limits)
@@ -255,7 +242,7 @@ class Results:
         """Return a result as JSON. The schema binds only a program, which relies on it."""
         for_program = origin == "programmatic"
         if self._is_annotated:
-            converter = Converter(for_program, self._declared)
+            converter = values.Converter(for_program, self._declared)
             [result] = self._adapter.dump_python(
                 [converter.to_data(result, "result")],
                 mode="json",
@@ -264,11 +251,11 @@ class Results:
                 fallback=converter.from_pandas,
             )
         elif isinstance(result, str) and self._reads_json_text:
-            result = parsed_if_json(result)
-        data = to_data(result, for_program=for_program)
+            result = values.parsed_if_json(result)
+        data = values.to_data(result, for_program=for_program)
         if for_program:
             self._checker.check(data, "result")
-        text = json_text(data)
+        text = values.json_text(data)
         if len(text) > MAX_OUTPUT_CHARACTERS:
             raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
         return text
@@ -280,14 +267,14 @@ def _spell_keys(node: Schema) -> Schema:
         return node
     keys = schemas.without(node["propertyNames"], "type")
     if "enum" in keys:
-        keys["enum"] = [key_text(choice) for choice in keys["enum"]]
+        keys["enum"] = [values.key_text(choice) for choice in keys["enum"]]
     return node | {"propertyNames": keys}
 
 
 def results_like(example: object) -> Results:
     """Describe a sample's fields and types. One sample cannot show what may be null or absent."""
-    sample = parsed_if_json(example) if isinstance(example, str) else example
-    schema = _described([to_data(sample, for_program=False)])
+    sample = values.parsed_if_json(example) if isinstance(example, str) else example
+    schema = _described([values.to_data(sample, for_program=False)])
     results = Results(schema=schema)
     if schema:  # the service may want a plain "object" at the root
         results.output_schema = schema | {"type": schema["type"][0]}
@@ -311,7 +298,7 @@ def _described(samples: list[Any]) -> Schema:
             for key, value in sample.items():
                 (by_field[key] if key in names else by_other_keys).append(value)
     if by_field:
-        schema["properties"] = {name: _described(values) for name, values in by_field.items()}
+        schema["properties"] = {name: _described(seen) for name, seen in by_field.items()}
     if by_other_keys:
         schema["additionalProperties"] = _described(by_other_keys)
     return schema
@@ -323,13 +310,13 @@ def field_names(record: Mapping[str, Any]) -> list[str]:
     No test can tell whether `alice` is a field or a customer, so this one errs towards data.
     """
     names = [key for key in record if _NAME.fullmatch(key)]  # pm25 and OrderID, but not sku_101
-    values = [value for value in record.values() if value is not None]
-    if len({float if type(value) is int else type(value) for value in values}) > 1:
+    present = [value for value in record.values() if value is not None]
+    if len({float if type(value) is int else type(value) for value in present}) > 1:
         return names if len(record) <= MOST_FIELDS else []
     # Values of one type suggest a map, and then any other sign of one decides.
-    objects = [frozenset(value) for value in values if isinstance(value, dict)]
+    objects = [frozenset(value) for value in present if isinstance(value, dict)]
     is_a_map = (
-        isinstance(record, Labelled)
+        isinstance(record, values.Labelled)
         or len(names) < len(record)
         or len(record) > MOST_FIELDS_OF_ONE_TYPE
         or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
@@ -338,7 +325,16 @@ def field_names(record: Mapping[str, Any]) -> list[str]:
     return [] if is_a_map else names
 
 
-class _Writer(SchemaWriter):
+class _Writer(GenerateJsonSchema):
+    # A default that is not JSON is left out, which is what we want.
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        """Mark a decimal, which pydantic describes as just any string."""
+        return super().decimal_schema(schema) | {"format": "decimal"}
+
+
+class _ResultWriter(_Writer):
     def default_schema(self, schema: Any) -> Schema:
         """Leave out defaults, which say nothing about a result and may be secret."""
         return self.generate_inner(schema["schema"])
@@ -350,9 +346,9 @@ class _Writer(SchemaWriter):
     def is_instance_schema(self, schema: Any) -> Schema:
         """Describe what the converter makes of a class that pydantic does not know."""
         kind = schema["cls"]
-        if is_from_pandas(kind) and hasattr(kind, "columns"):  # a DataFrame
+        if values.is_from_pandas(kind) and hasattr(kind, "columns"):  # a DataFrame
             return {"type": "array", "items": {"type": "object"}}
-        if is_from_pandas(kind) or issubclass(kind, Iterator):
+        if values.is_from_pandas(kind) or issubclass(kind, Iterator):
             return {}
         if issubclass(kind, sqlite3.Row | Mapping) or hasattr(kind, "_asdict"):
             return {"type": "object"}
