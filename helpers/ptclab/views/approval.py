@@ -40,15 +40,20 @@ def approval(client: OpenAI, stopped: Run, tools: Sequence[AnyTool], **settings:
     page, buttons = html_area(), HBox()
 
     def decide(button: Button, call: Call, verdict: bool) -> None:
+        def only_this_call(proposed: ProposedCall) -> bool | None:
+            return verdict if proposed.call_id == call.call_id else None
+
         if button.disabled or button not in buttons.children:
             return
-        for each in buttons.children:
-            each.disabled = True
+        _set_disabled(buttons.children, True)
         button.description = "Working…"
+        usual_approver, keywords = stopped.policy.approve, settings | {"approve": only_this_call}
         try:
             if call.decision == "needs approval":  # another widget may have decided it
-                _resume_with_verdict(client, stopped, list(named.values()), call, verdict, settings)
+                with suppress(RunError):  # the page says why it stopped
+                    resume(client, stopped, list(named.values()), **keywords)
         finally:
+            stopped.policy = replace(stopped.policy, approve=usual_approver)
             show(after_a_click=True)
 
     def show(after_a_click: bool) -> None:
@@ -69,35 +74,15 @@ def approval(client: OpenAI, stopped: Run, tools: Sequence[AnyTool], **settings:
         no.on_click(lambda button: decide(button, call, False))
         buttons.children = (yes, no)
         if after_a_click:
-            threading.Timer(READING_SECONDS, _enable, [yes, no]).start()
+            threading.Timer(READING_SECONDS, _set_disabled, [(yes, no), False]).start()
 
     show(after_a_click=False)
     return Panel([page, buttons])
 
 
-def _resume_with_verdict(
-    client: OpenAI,
-    stopped: Run,
-    tools: list[AnyTool],
-    call: Call,
-    verdict: bool,
-    settings: dict[str, Any],
-) -> None:
-    def only_this_call(proposed: ProposedCall) -> bool | None:
-        return verdict if proposed.call_id == call.call_id else None
-
-    usual_approver = stopped.policy.approve
-    keywords: dict[str, Any] = settings | {"approve": only_this_call}
-    try:
-        with suppress(RunError):  # the widget says why it stopped
-            resume(client, stopped, tools, **keywords)
-    finally:
-        stopped.policy = replace(stopped.policy, approve=usual_approver)
-
-
-def _enable(*buttons: Button) -> None:
+def _set_disabled(buttons: Sequence[Button], disabled: bool) -> None:
     for button in buttons:
-        button.disabled = False
+        button.disabled = disabled
 
 
 def _as_it_will_run(call: Call, tool: AnyTool) -> str:
@@ -106,7 +91,7 @@ def _as_it_will_run(call: Call, tool: AnyTool) -> str:
     public = _as_text([written, tool.parameters])
     arguments = _shown(tool.signature.parse(call.arguments, call.origin), written, public)
     text = f"{call.name}({json.dumps(arguments, indent=2, ensure_ascii=False)})"
-    return "".join(map(_visible, text))
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
 
 
 def _shown(value: Any, written: Any, public: str) -> Any:
@@ -151,9 +136,3 @@ def _shown_fields(record: Any, written: dict[str, Any] | None, public: str) -> d
 
 def _as_text(data: object) -> str:
     return json.dumps(data, ensure_ascii=False)
-
-
-def _visible(character: str) -> str:
-    if character.isprintable() or character == "\n":
-        return character
-    return json.dumps(character).strip('"')

@@ -22,9 +22,9 @@ def show_request(run: Run, number: int) -> Shown:
     kind = "a model turn" if exchange.model_turn else "only resumes the program"
     used = exchange.usage
     tokens = f"{used.input_tokens:,} tokens in, {used.output_tokens:,} out"
-    title = (
-        f"Request {number} of {run.requests}: {kind}; {tokens}{' (estimated)' * exchange.simulated}"
-    )
+    if exchange.simulated:
+        tokens += " (estimated)"
+    title = f"Request {number} of {run.requests}: {kind}; {tokens}"
     sent = f"Sent: {counted(replayed, 'earlier item')} again, then" if replayed else "Sent"
     columns = {sent: exchange.sent, f"Came back ({exchange.status})": exchange.output}
     cell = 'style="text-align:left;vertical-align:top;width:50%"'
@@ -35,12 +35,12 @@ def show_request(run: Run, number: int) -> Shown:
 
 
 def step_through(run: Run) -> Panel:
-    page = html_area()
-    page.value = show_request(run, 1).html
-    slider = IntSlider(1, min=1, max=run.requests, description="Request")
-    slider.observe(
-        lambda change: setattr(page, "value", show_request(run, change.new).html), "value"
-    )
+    def show(*_: object) -> None:
+        page.value = show_request(run, slider.value).html
+
+    page, slider = html_area(), IntSlider(1, min=1, max=max(run.requests, 1), description="Request")
+    slider.observe(show, "value")
+    show()
     back, forward = Button(description="Previous"), Button(description="Next")
     back.on_click(lambda _: setattr(slider, "value", slider.value - 1))
     forward.on_click(lambda _: setattr(slider, "value", slider.value + 1))
@@ -50,8 +50,7 @@ def step_through(run: Run) -> Panel:
 def _items(items: list[Item]) -> str:
     blocks = []
     for item in items[:MOST_ITEMS]:
-        fields = {key: value for key, value in item.items() if key not in ("type", "id") and value}
-        lines = [_line(key, value) for key, value in fields.items()]
+        lines = [_line(key, item[key]) for key in item if key not in ("type", "id") and item[key]]
         blocks.append(f"<b>{verbatim(item['type'])}</b>" + verbatim("\n".join(lines)))
     if len(items) > MOST_ITEMS:
         blocks.append(f"<em>and {len(items) - MOST_ITEMS:,} more</em>")

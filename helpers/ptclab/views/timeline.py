@@ -12,13 +12,19 @@ from matplotlib.patches import FancyBboxPatch, Rectangle
 from wcwidth import clip, wcswidth, wrap
 
 from ..loop.text import Event, counted
-from ..loop.trace import Call, Run
+from ..loop.trace import Call, Exchange, Run
 from .picture import INK, MUTED, Picture
 
 COLUMNS, CODE_COLUMNS = 32, 108
 """Columns of text in a box. A Japanese character takes two."""
 MOST_CODE_LINES = 16
 MOST_REQUESTS = 8
+MODELS_VERBS = {
+    "search": "searches and loads",
+    "commentary": "remarks",
+    "answer": "answers",
+    "refusal": "refuses",
+}
 
 # All lengths are in inches.
 WIDTH, BOX, LINE, GAP, HEADER, FOOTER = 11.0, 2.9, 0.2, 0.12, 0.55, 0.75
@@ -40,6 +46,10 @@ class Box:
     """For each call, its wave: calls of one wave ran together."""
     wide: bool = False
     """Whether it reaches across all the lanes."""
+
+    @property
+    def height(self) -> float:
+        return 0.36 + LINE * len(self.lines) + (0.34 if self.bars else 0)
 
 
 @dataclass
@@ -68,70 +78,66 @@ def timeline(run: Run) -> Picture:
 def bands(run: Run) -> list[Band]:
     """One band for each request, with the middle of a long run folded into one."""
     events = {number: list(group) for number, group in groupby(run.events(), lambda e: e.request)}
-    numbers = list(range(1, max(run.requests, 1) + 1))
-    if len(numbers) <= MOST_REQUESTS:
-        return [_band(run, n, events.get(n, [])) for n in numbers]
-    folded = run.exchanges[3:-2]
-    turns, calls = sum(e.model_turn for e in folded), sum(len(e.calls) for e in folded)
-    work = f"{counted(turns, 'model turn')}, {counted(calls, 'call')}"
-    words = f"⋮   {len(folded):,} more requests: {work}   ⋮"
-    shown = [_band(run, n, events.get(n, [])) for n in numbers[:3] + numbers[-2:]]
-    return [*shown[:3], Band("", words, []), *shown[3:]]
+    shown = [_band(n, each, events.get(n, [])) for n, each in enumerate(run.exchanges, 1)]
+    if len(shown) > MOST_REQUESTS:
+        folded = run.exchanges[3:-2]
+        turns, calls = sum(e.model_turn for e in folded), sum(len(e.calls) for e in folded)
+        work = f"{counted(turns, 'model turn')}, {counted(calls, 'call')}"
+        shown[3:-2] = [Band("", f"⋮   {len(folded):,} more requests: {work}   ⋮", [])]
+    if run.stopped:
+        shown = shown or [Band("request 1", "", [])]
+        shown[-1].rows.append(_alarm("stops the run", _wrapped(run.stopped)))
+    return shown
 
 
-def _band(run: Run, number: int, events: list[Event]) -> Band:
-    exchange = run.exchanges[number - 1] if run.exchanges else None
-    rows = [row for event in events if (row := _row(event))]
-    if retries := [event.detail for event in events if event.event == "retry"]:
-        rows.insert(
-            0, Row({"application": Box("waits and sends again", _tally(retries), alarm=True)})
-        )
-    for origin, group in groupby(exchange.calls if exchange else [], lambda call: call.origin):
-        rows.append(_calls_row(list(group), origin == "programmatic"))
-    if events and events[-1].event == "stopped":
-        rows.append(
-            Row({"application": Box("stops the run", _wrapped(events[-1].detail), alarm=True)})
-        )
-    note = "" if not exchange else "model turn" if exchange.model_turn else "resume only"
+def _band(number: int, exchange: Exchange, events: list[Event]) -> Band:
+    rows = [_alarm("waits and sends again", _tally(exchange.retries))] if exchange.retries else []
+    rows += filter(None, map(_row, events))
+    for in_program, calls in groupby(exchange.calls, lambda call: call.in_program):
+        rows.append(_calls_row(list(calls), in_program))
+    note = "model turn" if exchange.model_turn else "resume only"
     return Band(f"request {number}", note, rows or [Row({"model": Box("says nothing")})])
 
 
+def _alarm(title: str, lines: list[str]) -> Row:
+    return Row({"application": Box(title, lines, alarm=True)})
+
+
 def _row(event: Event) -> Row | None:
-    match event.actor, event.event:
-        case "model", "program":
-            listing = Box("writes a program, which starts at once", _code(event.detail), wide=True)
-            return Row({"model": listing})
-        case "model", "search":
-            return Row({"model": Box("searches and loads", _wrapped(event.detail))})
-        case "model", "answer" | "refusal" | "commentary":
-            verb = {"answer": "answers", "refusal": "refuses", "commentary": "remarks"}[event.event]
-            return Row({"model": Box(verb, _wrapped(event.detail))})
-        case "program", "output" | "failed":
-            failed = event.event == "failed"
-            ending = Box("fails" if failed else "ends and prints", _wrapped(event.detail), failed)
-            return Row({"program": ending, "model": Box("reads only this")}, "model")
+    if event.event == "program":
+        listing = Box("writes a program, which starts at once", _code(event.detail), wide=True)
+        return Row({"model": listing})
+    if event.event in MODELS_VERBS:
+        return Row({"model": Box(MODELS_VERBS[event.event], _wrapped(event.detail))})
+    if event.actor == "program" and event.event != "call":
+        failed = event.event == "failed"
+        ending = Box("fails" if failed else "ends and prints", _wrapped(event.detail), failed)
+        return Row({"program": ending, "model": Box("reads only this")}, "model")
     return None
 
 
 def _calls_row(calls: list[Call], by_program: bool) -> Row:
     done = [call for call in calls if call.status == "done"]
+    unfinished = len(done) < len(calls)
     if len(calls) == 1:
         asked = [_line(calls[0].name), _line(calls[0].arguments)]
+        title = calls[0].status if unfinished else "runs it"
         answered = _wrapped(calls[0].output or calls[0].error or "", most=2)
     else:
         asked = _tally([call.name for call in calls])
-        answered = [f"{sum(len((c.output or '').encode()) for c in done):,} bytes of results"]
-    together = " together" if len({call.wave for call in calls}) == 1 else " in turn"
-    title = "runs it" if len(calls) == 1 else f"runs {len(calls):,}{together}"
-    if len(done) < len(calls):
-        title = calls[0].status if len(calls) == 1 else f"finishes {len(done):,} of {len(calls):,}"
+        how = "together" if len({call.wave for call in calls}) == 1 else "in turn"
+        finishes = f"finishes {len(done):,} of {len(calls):,}"
+        title = finishes if unfinished else f"runs {len(calls):,} {how}"
+        answered = [f"{_bytes_returned(done):,} bytes of results"]
     bars = [call.wave for call in done] if len(done) > 1 else []
     lane, verb = ("program", "pauses on") if by_program else ("model", "makes")
-    boxes = {
-        lane: Box(f"{verb} {counted(len(calls), 'call')}", asked),
-        "application": Box(title, answered, len(done) < len(calls), bars),
-    }
+    boxes = {lane: Box(f"{verb} {counted(len(calls), 'call')}", asked)}
+    boxes["application"] = Box(title, answered, unfinished, bars)
     return Row(boxes, "application", unseen=by_program)
+
+
+def _bytes_returned(calls: list[Call]) -> int:
+    return sum(len((call.output or "").encode()) for call in calls)
 
 
 def _tally(names: list[str]) -> list[str]:
@@ -172,87 +178,65 @@ def _printable(text: str, most: int = 400) -> str:
 
 
 def draw(run: Run) -> Figure:
-    parts = bands(run)
-    height = HEADER + sum(map(_band_height, parts)) + FOOTER
-    figure = Figure(figsize=(WIDTH, height))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
-    axes.set_axis_off()
+    figure, parts = Figure(), bands(run)
+    axes = figure.add_axes((0, 0, 1, 1))
     for lane, left in LEFT.items():
-        _write(
-            axes,
-            left + BOX / 2,
-            0.3,
-            lane.capitalize(),
-            15,
-            COLOURS[lane][0],
-            weight="bold",
-            ha="center",
-        )
+        edge, _ = COLOURS[lane]
+        _write(axes, left + BOX / 2, 0.3, lane.capitalize(), 15, edge, weight="bold", ha="center")
     top = HEADER
     for band in parts:
-        _draw_band(axes, band, top)
-        top += _band_height(band)
+        top += _draw_band(axes, band, top)
     axes.axhline(top, color=MUTED, linewidth=0.6)
     _write(axes, 0.12, top + 0.24, run.summary(), 12)
     _write(axes, 0.12, top + 0.52, _reading(run), 12)
     if any(row.unseen for band in parts for row in band.rows):
         axes.add_patch(Rectangle((8.1, top + 0.41), 0.35, 0.22, color=UNSEEN))
         _write(axes, 8.55, top + 0.52, "never seen by the model", 12)
+    figure.set_size_inches(WIDTH, top + FOOTER)
+    axes.set(xlim=(0, WIDTH), ylim=(top + FOOTER, 0))
+    axes.set_axis_off()
     return figure
 
 
 def _reading(run: Run) -> str:
-    produced = sum(len((call.output or "").encode()) for call in run.calls)
-    return f"The tools returned {produced:,} bytes, and the model read {run.bytes_read:,} bytes."
+    returned = _bytes_returned(run.calls)
+    return f"The tools returned {returned:,} bytes, and the model read {run.bytes_read:,} bytes."
 
 
-def _box_height(box: Box) -> float:
-    return 0.36 + LINE * len(box.lines) + (0.34 if box.bars else 0)
-
-
-def _row_height(row: Row) -> float:
-    return max(map(_box_height, row.boxes.values())) + GAP
-
-
-def _band_height(band: Band) -> float:
-    return max(sum(map(_row_height, band.rows)) + GAP, 0.6)
-
-
-def _draw_band(axes: Axes, band: Band, top: float) -> None:
+def _draw_band(axes: Axes, band: Band, top: float) -> float:
+    """Draw a band, and return its height."""
     axes.axhline(top, color=MUTED, linewidth=0.6)
-    if not band.rows:
+    if band.rows:
+        _write(axes, 0.12, top + 0.22, band.label, 11.5, weight="bold")
+        _write(axes, 0.12, top + 0.44, band.note, 10.5, MUTED)
+    else:
         _write(axes, LEFT["program"] + BOX / 2, top + 0.3, band.note, 13, ha="center")
-        return
-    _write(axes, 0.12, top + 0.22, band.label, 11.5, weight="bold")
-    _write(axes, 0.12, top + 0.44, band.note, 10.5, MUTED)
-    top += GAP
+    height = GAP
     for row in band.rows:
-        if row.unseen:
-            left = LEFT["program"] - 0.1
-            axes.add_patch(
-                Rectangle(
-                    (left, top - GAP / 2),
-                    WIDTH - 0.06 - left,
-                    _row_height(row),
-                    color=UNSEEN,
-                    linewidth=0,
-                )
-            )
-        for lane, box in row.boxes.items():
-            _draw_box(axes, lane, box, top)
-        if row.to:
-            source = next(iter(row.boxes))
-            _arrow(axes, source, row.to, top + 0.18)
-            if row.to == "application" and not row.boxes[row.to].alarm:
-                _arrow(axes, row.to, source, top + 0.44)
-        top += _row_height(row)
+        height += _draw_row(axes, row, top + height)
+    return max(height, 0.6)
+
+
+def _draw_row(axes: Axes, row: Row, top: float) -> float:
+    height = max(box.height for box in row.boxes.values()) + GAP
+    if row.unseen:
+        left, right = LEFT["program"] - 0.1, WIDTH - 0.06
+        axes.add_patch(Rectangle((left, top - GAP / 2), right - left, height, color=UNSEEN, lw=0))
+    for lane, box in row.boxes.items():
+        _draw_box(axes, lane, box, top)
+    if row.to:
+        source = next(iter(row.boxes))
+        _arrow(axes, source, row.to, top + 0.18)
+        if row.to == "application" and not row.boxes[row.to].alarm:
+            _arrow(axes, row.to, source, top + 0.44)
+    return height
 
 
 def _draw_box(axes: Axes, lane: str, box: Box, top: float) -> None:
     edge, fill = ALARM if box.alarm else COLOURS[lane]
     left = LEFT[lane]
     shape = "round,pad=0,rounding_size=0.06"
-    size = LEFT["application"] + BOX - left if box.wide else BOX, _box_height(box)
+    size = LEFT["application"] + BOX - left if box.wide else BOX, box.height
     axes.add_patch(FancyBboxPatch((left, top), *size, boxstyle=shape, ec=edge, fc=fill, lw=1.3))
     _write(axes, left + 0.1, top + 0.18, box.title, 12, edge, weight="bold")
     for number, line in enumerate(box.lines):
@@ -263,21 +247,18 @@ def _draw_box(axes: Axes, lane: str, box: Box, top: float) -> None:
         step, tall = min(0.2, (BOX - 0.2) / len(box.bars)), max(0.24 / waves, 0.06)
         drop = (0.24 - tall) / max(waves - 1, 1)
         lefts = [left + 0.1 + step * number for number in range(len(box.bars))]
-        tops = [top + _box_height(box) - 0.34 + drop * (wave - first) for wave in box.bars]
+        tops = [top + box.height - 0.34 + drop * (wave - first) for wave in box.bars]
         axes.bar(lefts, tall, step * 0.7, tops, align="edge", color=edge, snap=False)
 
 
 def _arrow(axes: Axes, source: str, target: str, y: float) -> None:
     rightward = LEFT[source] < LEFT[target]
     start, end = LEFT[source] + BOX * rightward, LEFT[target] + BOX * (not rightward)
-    axes.annotate(
-        "", (end, y), (start, y), arrowprops={"arrowstyle": "-|>", "color": INK, "lw": 1.4}
-    )
+    style = {"arrowstyle": "-|>", "color": INK, "lw": 1.4}
+    axes.annotate("", (end, y), (start, y), arrowprops=style)
 
 
 def _write(
-    axes: Axes, x: float, y: float, text: str, size: float, colour: str = INK, **style: Any
+    axes: Axes, x: float, y: float, text: str, size: float, ink: str = INK, **style: Any
 ) -> None:
-    axes.text(
-        x, y, text, size=size, color=colour, va="center", parse_math=False, usetex=False, **style
-    )
+    axes.text(x, y, text, size=size, c=ink, va="center", parse_math=False, usetex=False, **style)
