@@ -13,12 +13,11 @@ from pydantic import TypeAdapter, ValidationError
 from ..common import Item, write_privately
 from ..tools.tool import AnyTool, Mode, by_name
 from ..tools.values import differences
-from .calls import checked_job
-from .jobs import result_of
-from .marks import note_earlier_writes, writes_marked_by_0_2
+from .calls import checked_job, result_of
 from .policy import Policy
 from .run import new_items
 from .trace import Exchange, Run, RunError
+from .writes import note_earlier_writes, writes_marked_by_0_2
 
 FORMAT = "ptclab.run"
 VERSION = 3
