@@ -47,7 +47,8 @@ def approval(client: OpenAI, stopped: Run, tools: Sequence[AnyTool], **settings:
             return
         _set_disabled(buttons.children, True)
         button.description = "Working…"
-        usual_approver, keywords = stopped.policy.approve, settings | {"approve": only_this_call}
+        usual_approver = stopped.policy.approve
+        keywords: dict[str, Any] = settings | {"approve": only_this_call}
         try:
             if call.decision == "needs approval":  # another widget may have decided it
                 with suppress(RunError):  # the page says why it stopped

@@ -121,7 +121,7 @@ def _calls_row(calls: list[Call], by_program: bool) -> Row:
     unfinished = len(done) < len(calls)
     if len(calls) == 1:
         asked = [_line(calls[0].name), _line(calls[0].arguments)]
-        title = calls[0].status if unfinished else "runs it"
+        title: str = calls[0].status if unfinished else "runs it"
         answered = _wrapped(calls[0].output or calls[0].error or "", most=2)
     else:
         asked = _tally([call.name for call in calls])
