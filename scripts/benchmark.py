@@ -22,7 +22,7 @@ from refresh_notebooks import NOTEBOOKS
 from ptclab import definitions, run, tool
 from ptclab.connection.client import local_client
 from ptclab.course import SHOP_TOOLS, run_program
-from ptclab.course.workload import break_even, footprint
+from ptclab.course.workload import break_even, transcript
 from ptclab.estimates import Prices
 from ptclab.simulator import RealModel, Simulator
 from ptclab.simulator.sandbox.runtime import RUNTIME
@@ -188,7 +188,7 @@ def import_seconds() -> list[float]:
 
 def slider_seconds() -> list[float]:
     def new_shape() -> None:
-        footprint.cache_clear()
+        transcript.cache_clear()
         RUNTIME.cache.clear()
         curves(break_even(1000, 8))
 

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from ptclab.comparison.rows import COLUMNS
-from ptclab.comparison.transcript import CONVERSATION_COLUMNS
 
 
 def row(mode, cost, seconds=10, task="t", **others):
@@ -24,7 +23,8 @@ def conversation(number, logged, parallel, short, long, **others):
     tools = {"reads": '{"get_a": 3, "get_b": 1}', "grouped_reads": '{"get_a": 3, "get_b": 1}'}
     named = {"conversation": number, "lacked": "", "prices": "yours", "rates": "dollars"}
     cold = {"cold_start_cost": 0, "cold_start_cost_programs": 0}
-    return dict.fromkeys(CONVERSATION_COLUMNS, 1) | costs | tools | named | cold | others
+    counts = ("model_turns", "model_turns_parallel", "tool_calls", "break_even_tokens")
+    return dict.fromkeys(counts, 1) | costs | tools | named | cold | others
 
 
 def frame(*rows):

@@ -81,8 +81,8 @@ def test_a_measurement_decides_by_its_mean_and_shows_its_spread(costs, advice, f
             "ruled out (no program)",
         ),
         ({}, [WRONG | {"ended": "no program"}], "no verdict", "the model wrote no program"),
-        ({}, [FAILED], "no verdict", "no programmatic run reached its end (service error)"),
-        (FAILED, [{}], "no verdict", "no parallel run reached its end"),
+        ({}, [FAILED], "no verdict", "because the service failed"),
+        (FAILED, [{}], "no verdict", "because the service failed"),
         (WRONG, [{}], "use a program", "Against plain calls"),
         ({"figures": "estimated"}, [{}], "no verdict", "different sources"),
         ({}, [], "no verdict", "must both be run"),
@@ -155,6 +155,28 @@ def test_the_saving_is_against_what_the_agent_does_today(today, outcome):
         recommend(rows, today="programmatic")
 
 
+def test_parallel_calls_are_advised_only_where_they_work_and_save():
+    costs = {"wide": (9, 5, 1), "single": (2, 2, 4), "muddled": (3, 1, 4), "several": (3, 2, 4)}
+
+    def opening(*tasks):
+        rows = [
+            row(mode, cost, task=task, correct=(task, mode) != ("muddled", "parallel"))
+            for task in tasks
+            for mode, cost in zip(("plain", "parallel", "programmatic"), costs[task], strict=True)
+        ]
+        return recommend(frame(*rows), 1, today="plain").split(". ")[0]
+
+    assert opening("wide", "single") == 'Use programs for "wide"; keep direct calls for "single"'
+    assert opening("muddled", "several") == (
+        'Make one call a turn for "muddled"; use parallel calls for "several"'
+    )
+
+
+def test_a_repeat_with_no_usage_does_not_hide_the_verdict():
+    rows = [row("parallel", cost) for cost in (10, 10, float("nan"))] + [row("programmatic", 2)] * 3
+    assert recommend(frame(*rows)).startswith("t: use a program.")
+
+
 def test_busy_traffic_finds_the_prefix_in_the_cache_in_every_mode():
     rows = frame(
         *(row(m, c, cold_start_cost=9) for m, c in (("parallel", 11), ("programmatic", 10)))
@@ -182,11 +204,14 @@ def test_the_break_even_length_is_where_the_program_costs_what_its_rival_does():
         ),
         (
             [(10, 8, 4, 20)],
-            "Let the agent read in parallel, which saves up to $60.00 of today's $300 a month. "
-            "Measure before you switch to programs: short ones would save at most $120 more, "
-            "and long ones used everywhere would cost $360 more.",
+            "Switch to parallel tool calls, which saves up to $60.00 of today's $300 a month. "
+            "Do not adopt programs without a live trial: they would cost between $120 less and "
+            "$360 more than parallel calls.",
         ),
-        ([(10, 10, 9.5, 20)], "Keep calling tools as you do, at $300 a month. Do not switch"),
+        (
+            [(10, 10, 9.5, 20)],
+            "Keep calling tools as you do, at $300 a month. Do not adopt programs:",
+        ),
     ],
 )
 def test_a_log_gets_a_verdict_only_where_short_and_long_programs_agree(costs, opening):

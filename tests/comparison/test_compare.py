@@ -165,6 +165,15 @@ def test_a_tool_that_writes_never_runs():
     assert bodies == refunds == []
 
 
+@pytest.mark.parametrize("example", [None, {"sent": True}])
+def test_a_plan_whose_program_reaches_a_write_is_left_out_and_said_to_be(example):
+    mail = tool(lambda: pytest.fail("It ran."), name="mail", writes=True, example=example)
+    plan = 'await tools.get_inventory({ sku: "sku_123" }); text(await tools.mail())'
+    results = compare(*planned(plan), Task("t", "Go.", [get_inventory, mail]))
+    assert results.ended[2] == "would write" and "a program cannot call it" in results.error[2]
+    assert "no verdict, because it reaches a tool that writes" in recommend(results)
+
+
 def test_without_a_program_or_a_plan_there_is_no_verdict(client):
     client_without, _ = scripted(live(says("11")), live(says("11")))
     no_program = compare(client_without, "m", STOCK, modes=TWO_MODES)
@@ -485,11 +494,12 @@ def test_a_greeting_does_not_change_the_verdict(client, runs_per_day):
     [
         ("text({ lefts: 11 })", equals({"left": 11}), "does not fit the schema"),
         ("text(nothing.here)", None, "nothing is not defined"),
+        ("text(nothing.here)", equals({"left": 11}), "nothing is not defined"),
     ],
 )
 def test_a_faulty_plan_is_named_as_the_fault(plan, check, fault):
     results = compare(*planned(plan), Task("t", "Go.", STOCK_TOOLS, check))
-    assert results.ended[2] == "plan failed" and fault in results.error[2]
+    assert set(results.ended) == {"plan failed"} and results.error.str.contains(fault).all()
     assert "no verdict, because its plan is faulty" in recommend(results)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ptclab import Prices, Timing
-from ptclab.course.workload import break_even, footprint
-from ptclab.estimates import Footprint, Step, cold_start_cost, estimate
+from ptclab.comparison.transcript import Transcript, Turn
+from ptclab.course.workload import break_even, transcript
 from ptclab.loop.trace import Usage
 from ptclab.simulator.tokens import count
 
@@ -27,8 +27,8 @@ def test_prices_and_times_must_be_amounts(bad):
 
 
 def test_the_range_adds_longer_programs_reasoning_and_one_await_at_a_time():
-    planned = Footprint(200, [Step(25, 100, program=True), Step(50, 20)], pauses=[8])
-    figures = estimate(planned, Prices(1e6, 0, 10e6), Timing(0, 0, 100, 1), threads=8)
+    planned = Transcript(200, [Turn(25, 100, program=True), Turn(50, 20)], pauses=[8])
+    figures = planned.estimate(Prices(1e6, 0, 10e6), Timing(0, 0, 100, 1), threads=8)
     for_programs, on_results = 150 + 250, 30
     assert figures["cost"] == figures["cost_low"] == 600 + 1200
     assert figures["cost_high"] == 1800 + 11 * for_programs + 10 * on_results
@@ -37,23 +37,23 @@ def test_the_range_adds_longer_programs_reasoning_and_one_await_at_a_time():
 
 @pytest.mark.parametrize("prefix", [300, 1000, 5000])
 def test_a_cold_start_costs_the_difference_between_a_cold_cache_and_a_warm_one(prefix):
-    turns, prices = Footprint(prefix, [Step(40, 20, 900), Step(0, 20)]), Prices(2, 0.2, 8)
+    turns, prices = Transcript(prefix, [Turn(40, 20, 900), Turn(0, 20)]), Prices(2, 0.2, 8)
     difference = prices.cost(turns.usage()) - prices.cost(turns.usage(warm=True))
-    assert cold_start_cost(prefix, prices) == pytest.approx(difference)
+    assert turns.cold_start_cost(prices) == pytest.approx(difference)
     assert (difference > 0) == (prefix == 5000)
 
 
 def test_each_round_of_the_workload_waits_for_the_one_before():
     for rounds in (1, 3, 5):
-        assert len(footprint("parallel", 8, 0, rounds).steps) == rounds + 1
-        assert len(footprint("programmatic", 8, 0, rounds).pauses) == rounds
+        assert len(transcript("parallel", 8, 0, rounds).turns) == rounds + 1
+        assert len(transcript("programmatic", 8, 0, rounds).pauses) == rounds
 
 
 def test_prices_and_latency_do_not_run_the_simulator_again():
     cheap = break_even(20, 2, counts=[1, 16])
-    runs = footprint.cache_info().misses
+    runs = transcript.cache_info().misses
     dear = break_even(20, 2, Prices(5, 0.5, 30), Timing(per_tool_call=5), counts=[1, 16])
-    assert footprint.cache_info().misses == runs
+    assert transcript.cache_info().misses == runs
     assert list(dear.cost_high) == pytest.approx(list(2 * cheap.cost_high))
     assert (dear.seconds > cheap.seconds).all()
     cost = cheap.pivot(index="calls", columns="mode", values="cost")

@@ -26,7 +26,7 @@ def estimated(name):
 
 
 def change_in(measure, verdict):
-    return verdict.program.span(measure).change_from(verdict.rival.span(measure))
+    return verdict.modes["programmatic"].span(measure).change_from(verdict.rival.span(measure))
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -36,7 +36,7 @@ def test_the_offline_verdict_leans_the_way_that_the_live_runs_went(name):
     for live in SCENARIOS[name].pairs:
         change = live.program_cost / live.direct_cost - 1
         assert verdict.choice == ("program" if change <= -0.1 else "direct")
-        assert cost.low - 0.07 <= change <= cost.high
+        assert cost.low - 0.05 <= change <= cost.high
         if live.direct_seconds:
             was_slower = live.program_seconds > live.direct_seconds
             assert time.high > 0 if was_slower else time.low < 0

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from ptclab import connect, run, screen
-from ptclab.comparison.transcript import ToolCall, Transcript, Turn, conversation_figures
+from ptclab.comparison.screen import conversation_figures
+from ptclab.comparison.transcript import ToolCall, Transcript, Turn
 from ptclab.course.tasks import TASKS
 from ptclab.estimates import EXAMPLE_PRICES
 from ptclab.simulator import VARIED
@@ -14,13 +15,13 @@ LOGS = Path(__file__).parents[3] / "shared" / "logs"
 
 def calls(name, result="", writes=False, user="", **arguments):
     text = result if isinstance(result, str) else json.dumps(result)
-    return Turn(user, calls=[ToolCall(name, json.dumps(arguments), text, writes)])
+    return Turn.of(user, calls=[ToolCall(name, json.dumps(arguments), text, writes)])
 
 
 def rounds(*turns, instructions=""):
     """How many calls each turn makes, once they are regrouped."""
-    steps = Transcript(instructions, [], turns).in_parallel().steps
-    return [step.calls for step in steps if step.calls]
+    regrouped = Transcript(0, turns, instructions).in_parallel().turns
+    return [len(turn.calls) for turn in regrouped if turn.calls]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def rounds(*turns, instructions=""):
 def test_a_call_waits_for_the_result_in_which_its_value_first_appears(result, value):
     first, second = calls("a", result), calls("b", key=value)
     assert rounds(first, second, calls("c", key="other")) == [2, 1]
-    assert rounds(Turn(f"About {value}", "Yes?"), first, second) == [2]
+    assert rounds(Turn.of(f"About {value}", "Yes?"), first, second) == [2]
     assert rounds(first, second, instructions=f"{value}") == [2]
 
 
@@ -56,10 +57,15 @@ def test_a_write_or_a_user_message_ends_a_stretch_of_reads():
 
 
 def test_regrouping_changes_the_turns_and_nothing_that_is_said():
-    turns = [calls("a", [1, 2], user="Go."), calls("b", n=1), calls("c", n=2), Turn(text="Done.")]
-    transcript = Transcript("Rules.", [], turns)
-    logged, parallel = transcript.as_logged(), transcript.in_parallel()
-    assert [step.calls for step in parallel.steps] == [1, 2, 0]
+    turns = [
+        calls("a", [1, 2], user="Go."),
+        calls("b", n=1),
+        calls("c", n=2),
+        Turn.of(text="Done."),
+    ]
+    logged = Transcript(5, turns)
+    parallel = logged.in_parallel()
+    assert [len(turn.calls) for turn in parallel.turns] == [1, 2, 0]
     assert parallel.prompts()[-1] == logged.prompts()[-1]
     assert parallel.usage().output_tokens == logged.usage().output_tokens
 
@@ -67,7 +73,7 @@ def test_regrouping_changes_the_turns_and_nothing_that_is_said():
 def test_a_program_prints_only_what_the_model_went_on_to_use():
     def printed(answer):
         reads = [calls(name, {"rows": [f"{name}{n}" for n in range(200)]}) for name in "ab"]
-        program, _ = Transcript("", [], [*reads, Turn(text=answer)]).with_programs().steps
+        program, _ = Transcript(0, [*reads, Turn.of(text=answer)]).with_programs().turns
         return program.returned
 
     assert printed("Nothing.") < printed("It is a7.") < printed("They are a7, b9 and b11.") < 30
@@ -75,13 +81,13 @@ def test_a_program_prints_only_what_the_model_went_on_to_use():
 
 @pytest.mark.parametrize(("words", "programs"), [(100, 0), (3000, 1)])
 def test_a_lone_read_gets_a_program_only_if_its_result_is_large(words, programs):
-    turns = [calls("get", "word " * words), Turn(text="Done.")]
-    assert len(Transcript("", [], turns).with_programs().programs) == programs
+    turns = [calls("get", "word " * words), Turn.of(text="Done.")]
+    assert len(Transcript(0, turns).with_programs().programs) == programs
 
 
 def test_programs_of_the_break_even_length_cost_what_parallel_calls_do():
     reads = [calls("get", {"text": "word " * 300}, n=n) for n in range(10)]
-    transcript = Transcript("rule " * 2000, [], [*reads, Turn(text="Done.")])
+    transcript = Transcript(2000, [*reads, Turn.of(text="Done.")])
     row = conversation_figures(transcript, EXAMPLE_PRICES)
     even = transcript.with_programs().with_longer_programs(row["break_even_tokens"])
     assert EXAMPLE_PRICES.cost(even.usage(warm=True)) == pytest.approx(row["cost_parallel"], 0.01)
@@ -92,7 +98,7 @@ def test_programs_of_the_break_even_length_cost_what_parallel_calls_do():
 def test_a_runs_transcript_adds_up_to_its_usage(mode, habits):
     task, service = TASKS["large results"], connect(offline=True, habits=habits)
     done = run(*service, task.question, task.tools, mode=mode, instructions="rule " * 1200)
-    usage = Transcript.of(done).as_logged().usage()
+    usage = Transcript.of(done).usage()
     assert usage.input_tokens == done.usage.input_tokens
     assert usage.output_tokens == done.usage.output_tokens
     assert habits or usage == done.usage

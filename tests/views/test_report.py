@@ -66,7 +66,7 @@ def test_a_logs_report_holds_no_message_argument_or_result(tmp_path):
     said = [{"role": role, "content": "SECRET"} for role in ("system", "user", "assistant")]
     html = page(tmp_path, screen([[*said[:2], *look * 3, said[2]]], writes=[]), runs_per_day=99)
     assert "SECRET" not in html and "&lt;b&gt;look" in html and "<b>look" not in html
-    assert html.index("in parallel, which saves") < html.index("As logged") < html.index("lacked")
+    assert html.index("tool calls, which saves") < html.index("As logged") < html.index("lacked")
 
 
 def eight_tasks():

@@ -4,29 +4,17 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isnan
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..estimates import LONG_PROGRAM, SHORT_PROGRAM, require_amount
+from ..estimates import require_amount
 from ..loop.text import counted
-from .summary import (
-    Measure,
-    Span,
-    Summary,
-    basis,
-    between,
-    change,
-    dollars,
-    is_from_logs,
-    listed,
-    percent,
-    seconds,
-    tidied,
-)
-from .transcript import break_even_between
-from .verdict import MARGIN, Verdict, verdicts
+from .display import Span, between, change, dollars, listed, percent, seconds
+from .screen import break_even_between
+from .transcript import LONG_PROGRAM, SHORT_PROGRAM
+from .verdict import MARGIN, Measure, Summary, Verdict, tidied, verdicts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,12 +41,6 @@ _FOR_PARALLEL_CALLS = (
     "For parallel calls: allow parallel_tool_calls, remove any instruction to make one call at a "
     "time, and answer every call of a response."
 )
-_COSTS_OF_A_LOG = {  # each with the column that says what a cold cache adds to it
-    "cost": "cold_start_cost",
-    "cost_parallel": "cold_start_cost",
-    "cost_programs_low": "cold_start_cost_programs",
-    "cost_programs_high": "cold_start_cost_programs",
-}
 
 
 class Option(NamedTuple):
@@ -71,7 +53,7 @@ class Option(NamedTuple):
 
 @dataclass
 class Advice:
-    recommendation: str
+    recommendation: str = ""
     options: list[Option] = field(default_factory=list)
     period: str = "a month"
     """What the options' dollars are for."""
@@ -100,15 +82,15 @@ def recommend(
     frame; for `compare`'s, a number for each task by name, or one number for each of them.
     `today` says whether your agent makes "plain" or "parallel" calls. A log shows that by itself.
     """
-    advice, indent = advise(frame, runs_per_day, today), "\n    "
-    by_task = (indent.join([f"{v.task}: {v.advice}.", *v.reasons]) for v in advice.verdicts)
-    paragraphs = ["\n".join(by_task)]
+    advice = advise(frame, runs_per_day, today)
+    by_task = [_indented(f"{each.task}: {each.advice}.", each.reasons) for each in advice.verdicts]
+    paragraphs = ["\n".join(by_task)] if by_task else []
     if runs_per_day is not None or is_from_logs(frame):
+        paragraphs.insert(0, advice.recommendation)
         costs = [f"{each.label}: {each.cost.written(dollars)}" for each in advice.options]
         sections = {f"Cost {advice.period}": costs} | advice.sections
-        details = (indent.join([f"{name}:", *lines]) for name, lines in sections.items() if lines)
-        paragraphs = [advice.recommendation, *paragraphs, *details]
-    return "\n\n".join(filter(None, [*paragraphs, "\n".join(basis(frame))]))
+        paragraphs += [_indented(f"{name}:", lines) for name, lines in sections.items() if lines]
+    return "\n\n".join([*paragraphs, "\n".join(basis(frame))])
 
 
 def advise(
@@ -119,11 +101,38 @@ def advise(
     if frame.empty:
         raise ValueError("The frame has no rows.")
     if is_from_logs(frame):
-        advice = _for_logs(frame, runs_per_day)
+        advice = _for_logs(frame.reset_index(drop=True), runs_per_day)
     else:
         advice = _for_tasks(tidied(frame), runs_per_day, today)
     advice.assumptions.append(f"Prices in {'; '.join(map(str, frame['rates'].unique()))}.")
     return advice
+
+
+def is_from_logs(frame: pd.DataFrame) -> bool:
+    return "cost_programs_low" in frame
+
+
+def basis(frame: pd.DataFrame) -> list[str]:
+    """Say where the figures in a frame come from, and how far they can be trusted."""
+    prices = "at example prices" if (frame["prices"] == "example").any() else "at your prices"
+    if is_from_logs(frame):
+        return [f"Estimated from {counted(len(frame), 'logged conversation')}, {prices}."]
+    sources, sentences = set(frame["figures"]), []
+    if "estimated" in sources:
+        sentences.append(f"Estimated with the simulator's scripted model, {prices}.")
+        sentences.append("Each range runs from the scripted steps to what real models have done.")
+    if "measured" in sources:
+        sentences.append(f"Measured on the deployment, {prices}.")
+    if "local runtime" in sources:
+        sentences.append(f"Measured with a local runtime, {prices}.")
+        sentences.append("A local runtime has neither the service's overhead nor its pauses.")
+    if "ended" in frame and frame["cost"].isna().any():
+        sentences.append("Usage is missing from some responses, so their runs have no cost.")
+    return sentences or ["No request was answered, so nothing was measured."]
+
+
+def _indented(heading: str, lines: list[str]) -> str:
+    return "\n    ".join([heading, *lines])
 
 
 def _less(amount: float, other: float) -> float:
@@ -140,25 +149,28 @@ def _cost_of_measuring(each_mode_once: float) -> str:
 
 def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today | None) -> Advice:
     daily = {} if runs_per_day is None else _daily_runs(list(rows["task"].unique()), runs_per_day)
-    warm = rows["task"].isin([task for task, runs in daily.items() if runs >= WARM_FROM])
+    warm = rows["task"].map(daily) >= WARM_FROM
     saved = rows["cold_start_cost"] * warm
     costs = {name: rows[name] - saved for name in ("cost", "cost_low", "cost_high")}
-    judged = verdicts(rows.assign(**costs))
-    in_use = [each for each in judged if daily.get(each.task) or not daily]
+    advice = Advice(verdicts=verdicts(rows.assign(**costs)))
+    in_use = [each for each in advice.verdicts if daily.get(each.task) or not daily]
     gaining = [each for each in in_use if each.choice == "program"]
-    to_parallel = today != "parallel" and any(each.parallel_saves for each in in_use)
+    to_parallel = today != "parallel" and any(map(_moves_to_parallel, in_use))
 
-    advice = Advice(_what_to_use(in_use, to_parallel), verdicts=judged)
-    advice.changes = [_FOR_PARALLEL_CALLS] * to_parallel + [_FOR_PROGRAMS] * bool(gaining)
+    advice.recommendation = _what_to_use(in_use, to_parallel)
+    if to_parallel:
+        advice.changes.append(_FOR_PARALLEL_CALLS)
+    if gaining:
+        advice.changes.append(_FOR_PROGRAMS)
     if daily:
         share = percent(sum(daily[each.task] for each in gaining) / sum(daily.values()))
         of_tasks = f"{len(gaining)} of {counted(len(in_use), 'task')}"
-        advice.gains = [f"Programs are advised for {share} of the runs, in {of_tasks}."]
-        _add_the_sums(advice, in_use, daily, today)
-        rates = [f'{daily.get(each.task, 0):,.10g} of "{each.task}"' for each in judged]
+        advice.gains.append(f"Programs are advised for {share} of the runs, in {of_tasks}.")
+        _add_the_month(advice, in_use, daily, today)
+        rates = listed([f'{runs:,.10g} of "{task}"' for task, runs in daily.items()])
         if not hasattr(runs_per_day, "items"):
-            rates = [f"{runs_per_day:,.10g} of each task"]
-        advice.assumptions = [f"Runs a day: {listed(rates)}. A month is {DAYS_A_MONTH} days."]
+            rates = f"{runs_per_day:,.10g} of each task"
+        advice.assumptions.append(f"Runs a day: {rates}. A month is {DAYS_A_MONTH} days.")
     advice.assumptions += [_CACHE[each] for each in warm.unique()]
     if not (estimates := rows[rows["figures"] == "estimated"]).empty:
         advice.measuring = [
@@ -171,69 +183,68 @@ def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today
 def _daily_runs(tasks: list[str], runs_per_day: RunsPerDay) -> dict[str, float]:
     if not hasattr(runs_per_day, "items"):  # as a mapping or a pandas Series has
         runs_per_day = dict.fromkeys(tasks, runs_per_day)
-    daily = {}
+    daily = dict.fromkeys(tasks, 0.0)
     for task, runs in runs_per_day.items():
         if task not in tasks:
-            known = ", ".join(map(repr, tasks))
-            raise ValueError(f"runs_per_day names {task!r}, but the tasks are {known}.")
+            raise ValueError(f"runs_per_day names {task!r}, but the tasks are {tasks}.")
         daily[task] = require_amount(f"runs_per_day for {task!r}", runs)
     if not any(daily.values()):
         raise ValueError("runs_per_day must be above zero for at least one task.")
     return daily
 
 
+def _moves_to_parallel(verdict: Verdict) -> bool:
+    if verdict.rival is None or verdict.choice == "program":
+        return False
+    return bool(verdict.rival.span("cost").value < verdict.preferring("plain").span("cost").value)
+
+
 def _what_to_use(judged: list[Verdict], to_parallel: bool) -> str:
     """Put all the verdicts into one sentence."""
-    direct = [each for each in judged if each.choice == "direct"]
-    use = "use" if any(each.sure for each in direct) else "probably use"
     programs = [each for each in judged if each.choice == "program"]
+    direct = [each for each in judged if each.choice == "direct"]
+    plain = [each for each in direct if each.chosen.mode == "plain"]
+    others = [each for each in direct if each not in plain]
+    use = "use" if any(each.sure for each in others) else "probably use"
     groups = {
         "use programs for": [each for each in programs if each.sure],
         "probably use programs for": [each for each in programs if not each.sure],
         "take more repeats of": [each for each in judged if each.choice == "measure"],
         "there is no verdict on": [each for each in judged if each.choice == "none"],
-        f"{use} parallel calls for" if to_parallel else "keep direct calls for": direct,
+        "make one call a turn for": plain,
+        f"{use} parallel calls for" if to_parallel else "keep direct calls for": others,
     }
 
     def which(group: list[Verdict]) -> str:
         if len(group) == len(judged) > 1:
             return "every task"
-        return "the other tasks" if group is direct and len(group) > 1 else _names(group)
+        return "the other tasks" if group is others and len(group) > 1 else _names(group)
 
     sentence = "; ".join(f"{advice} {which(group)}" for advice, group in groups.items() if group)
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
-def _add_the_sums(
+def _add_the_month(
     advice: Advice, in_use: list[Verdict], daily: dict[str, float], today: Today | None
 ) -> None:
     """Add what the recommended modes cost in a month, against today's and the other choices."""
-    if not (summed := [each for each in in_use if each.rival]):
+    if not (priced := [each for each in in_use if each.rival]):
         return
+    now = [each.preferring(today or "plain") for each in priced]
+    parallel = [each.preferring("parallel") for each in priced]
+    programs = [each.preferring("programmatic") for each in priced]
+    chosen = [each.chosen for each in priced]
+    for label, mode, summaries in [
+        ("One call a turn", "plain", now),
+        ("Parallel calls", "parallel", parallel),
+        ("Programs where they gain", "programmatic", [] if chosen == programs else chosen),
+        ("Programs wherever they work", "programmatic", programs),
+    ]:
+        if any(each.mode == mode for each in summaries):
+            advice.options.append(Option(label, mode, _monthly(summaries, daily)))
 
-    def monthly(modes: Sequence[Summary], measure: Measure = "cost") -> Span:
-        spans = (each.in_the_long_run(measure) * daily[each.task] for each in modes)
-        return sum(spans, Span()) * DAYS_A_MONTH
-
-    now, parallel, programs = (
-        [each.preferring(mode) for each in summed]
-        for mode in (today or "plain", "parallel", "programmatic")
-    )
-    chosen = [
-        each.preferring("programmatic" if each.choice == "program" else "") for each in summed
-    ]
-    advice.options = [
-        Option(label, mode, monthly(modes))
-        for label, mode, modes in [
-            ("One call a turn", "plain", now),
-            ("Parallel calls", "parallel", parallel),
-            ("Programs where they gain", "programmatic", [] if chosen == programs else chosen),
-            ("Programs wherever they work", "programmatic", programs),
-        ]
-        if any(each.mode == mode for each in modes)
-    ]
-
-    before, in_parallel, after = (monthly(modes).value for modes in (now, parallel, chosen))
+    before, after = _monthly(now, daily).value, _monthly(chosen, daily).value
+    in_parallel = _monthly(parallel, daily).value
     saved = dollars(_less(before, after))
     if after == before:
         outcome = f"That leaves the cost at {dollars(before)} a month"
@@ -245,14 +256,25 @@ def _add_the_sums(
             f"That saves about {saved} of {dollars(before)} a month if your agent makes one call "
             f"a turn today, and {otherwise} if it makes several"
         )
-    if unsummed := [each for each in in_use if not each.rival]:
-        outcome += f", not counting {_names(unsummed)}"
+    if unpriced := [each for each in in_use if not each.rival]:
+        outcome += f", not counting {_names(unpriced)}"
     advice.recommendation += f" {outcome}."
 
-    runs = DAYS_A_MONTH * sum(daily[each.task] for each in summed)
-    waits = [monthly(modes, "seconds") * (1 / runs) for modes in (now, chosen)]
-    was, will_be = (between(wait.low, wait.high, seconds) for wait in waits)
-    advice.gains.append(f"The average run takes {was} today, and would take {will_be}.")
+    def wait(summaries: list[Summary]) -> str:
+        runs = DAYS_A_MONTH * sum(daily[each.task] for each in summaries)
+        return (_monthly(summaries, daily, "seconds") * (1 / runs)).range(seconds)
+
+    advice.gains.append(f"The average run takes {wait(now)} today, and would take {wait(chosen)}.")
+
+
+def _monthly(summaries: list[Summary], daily: dict[str, float], measure: Measure = "cost") -> Span:
+    total = Span()
+    for each in summaries:
+        span = each.span(measure)
+        if not each.estimated:  # an estimate keeps its range, but repeats average out
+            span = Span(span.value, span.value, span.value)
+        total += span * daily[each.task]
+    return total * DAYS_A_MONTH
 
 
 def _names(judged: list[Verdict]) -> str:
@@ -263,77 +285,86 @@ def _names(judged: list[Verdict]) -> str:
 
 
 def _for_logs(frame: pd.DataFrame, runs_per_day: RunsPerDay | None) -> Advice:
-    period, scale, warm, traffic = "for these conversations", 1.0, True, []
+    advice, scale, warm = Advice(period="for these conversations"), 1.0, True
     if runs_per_day is not None:
         if not (daily := require_amount("runs_per_day", runs_per_day)):
             raise ValueError("runs_per_day must be above zero.")
-        period, scale, warm = "a month", daily * DAYS_A_MONTH / len(frame), daily >= WARM_FROM
-        traffic = [f"{daily:,.10g} conversations a day like these, for {DAYS_A_MONTH} days."]
-    frame = frame.reset_index(drop=True)
+        traffic = f"{daily:,.10g} conversations a day like these, for {DAYS_A_MONTH} days."
+        advice = Advice(assumptions=[traffic])
+        scale, warm = daily * DAYS_A_MONTH / len(frame), daily >= WARM_FROM
+    advice.assumptions += [_CACHE[warm], *_what_the_log_held(frame)]
+    if not frame["tool_calls"].any():
+        advice.recommendation = "Change nothing: the log has no tool calls to save on."
+        return advice
+
     rows = frame.copy()
-    for cost, cold_start in _COSTS_OF_A_LOG.items():
-        rows[cost] = scale * (rows[cost] + (0 if warm else rows[cold_start]))
-    if rows["tool_calls"].any():
-        advice = _weigh_logs(rows, period)
-        advice.gains, advice.measuring = _where_the_gain_is(rows), _worth_measuring(frame)
-    else:
-        advice = Advice("Change nothing: the log has no tool calls, so there is nothing to save.")
-    advice.assumptions = [*traffic, _CACHE[warm], *_what_the_log_held(rows)]
+    for cost in ("cost", "cost_parallel", "cost_programs_low", "cost_programs_high"):
+        cold_start = "cold_start_cost_programs" if "programs" in cost else "cold_start_cost"
+        rows[cost] = scale * (rows[cost] if warm else rows[cost] + rows[cold_start])
+    _add_the_choice(advice, rows)
+    advice.gains, advice.measuring = _where_the_gain_is(rows), _worth_measuring(frame)
     return advice
 
 
-def _weigh_logs(rows: pd.DataFrame, period: str) -> Advice:
+def _add_the_choice(advice: Advice, rows: pd.DataFrame) -> None:
     """No formula predicts a program's length, so a verdict needs short and long ones to agree."""
-    logged, parallel, short, long = (rows[cost] for cost in _COSTS_OF_A_LOG)
-    today, direct = logged.sum(), parallel.sum()
-    gains, may_gain = long < parallel, short < parallel
+    today, parallel = rows["cost"].sum(), rows["cost_parallel"].sum()
+    gains = rows["cost_programs_high"] < rows["cost_parallel"]
+    may_gain = rows["cost_programs_low"] < rows["cost_parallel"]
 
-    def programs_for(chosen: pd.Series[bool] | bool) -> Span:
-        least, most = ((parallel + (cost - parallel) * chosen).sum() for cost in (short, long))
-        return Span(least, least, most)
+    def with_programs(chosen: pd.Series[bool] | bool) -> Span:
+        """The total with programs in the chosen conversations, and parallel calls in the rest."""
+        others = parallel - (rows["cost_parallel"] * chosen).sum()
+        least = others + (rows["cost_programs_low"] * chosen).sum()
+        return Span(least, least, others + (rows["cost_programs_high"] * chosen).sum())
 
     def saving(cost: Span) -> str:
         saved = between(_less(today, cost.high), _less(today, cost.low), dollars)
-        return f"{saved} of today's {dollars(today)} {period}"
+        return f"{saved} of today's {dollars(today)} {advice.period}"
 
-    in_parallel, everywhere = programs_for(False), programs_for(True)
-    where_sure, at_best = programs_for(gains), programs_for(may_gain)
-    enough = (1 - MARGIN) * direct
-    to_parallel, may_pay = bool(direct < (1 - PARALLEL_MARGIN) * today), bool(at_best.low < enough)
+    nowhere, everywhere = with_programs(False), with_programs(True)
+    enough = (1 - MARGIN) * parallel
+    pays = with_programs(gains).high < enough
+    chosen = gains if pays else may_gain
+    where_chosen = with_programs(chosen)
+    to_parallel, may_pay = parallel < (1 - PARALLEL_MARGIN) * today, where_chosen.low < enough
+
     if everywhere.high < enough:
-        recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
-    elif where_sure.high < enough:
-        recommendation = (
+        advice.recommendation = f"Use programs: short or long, they save {saving(everywhere)}."
+    elif pays:
+        advice.recommendation = (
             f"Use programs for the {percent(gains.mean())} of conversations that gain, mostly "
             f"through {next(iter(saving_by_tool(rows[gains])))}, and parallel calls for the rest. "
-            f"That saves {saving(where_sure)}."
+            f"That saves {saving(where_chosen)}."
         )
     else:
-        first = f"Keep calling tools as you do, at {dollars(today)} {period}."
+        action = f"Keep calling tools as you do, at {dollars(today)} {advice.period}."
         if to_parallel:
-            first = f"Let the agent read in parallel, which saves up to {saving(in_parallel)}."
-        best, worst = _less(direct, at_best.low), _less(everywhere.high, direct)
-        recommendation = (
-            f"{first} {'Measure before you' if may_pay else 'Do not'} switch to programs: short "
-            f"ones would save at most {dollars(best)} more, and long ones used everywhere would "
-            f"cost {change(worst, worst, dollars)}."
+            action = f"Switch to parallel tool calls, which saves up to {saving(nowhere)}."
+        unless = " without a live trial" if may_pay else ""
+        best, worst = _less(where_chosen.low, parallel), _less(everywhere.high, parallel)
+        advice.recommendation = (
+            f"{action} Do not adopt programs{unless}: "
+            f"they would cost {change(best, worst, dollars)} than parallel calls."
         )
 
-    options = [
+    advice.options = [
         Option("As logged", "plain", Span(today, today, today)),
-        Option("Parallel calls", "parallel", in_parallel),
+        Option("Parallel calls", "parallel", nowhere),
         Option("Programs for every conversation", "programmatic", everywhere),
     ]
-    chosen = gains if where_sure.high < enough else may_gain
-    if 0 < chosen.sum() < len(rows):
+    if chosen.any() and not chosen.all():
         label = f"Programs for {percent(chosen.mean())} of conversations"
-        options.append(Option(label, "programmatic", programs_for(chosen)))
-    changes = [_FOR_PARALLEL_CALLS] * to_parallel + [_FOR_PROGRAMS] * may_pay
-    return Advice(recommendation, options, period, changes=changes)
+        advice.options.append(Option(label, "programmatic", where_chosen))
+    if to_parallel:
+        advice.changes.append(_FOR_PARALLEL_CALLS)
+    if may_pay:
+        advice.changes.append(_FOR_PROGRAMS)
 
 
 def _where_the_gain_is(rows: pd.DataFrame) -> list[str]:
-    _, parallel, short, long = (rows[cost] for cost in _COSTS_OF_A_LOG)
+    parallel = rows["cost_parallel"]
+    short, long = rows["cost_programs_low"], rows["cost_programs_high"]
     turns, fewer = rows["model_turns"], rows["model_turns_parallel"]
     lines = [
         f"Parallel calls shorten {percent((fewer < turns).mean())} of conversations. "

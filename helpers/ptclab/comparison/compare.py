@@ -28,10 +28,10 @@ from ..loop.policy import (
 )
 from ..loop.run import run
 from ..loop.trace import Run, RunError, RunInterrupted, Usage
-from ..tools.tool import MODES, AnyTool, Mode, by_name, definitions
+from ..tools.tool import MODES, Mode, by_name, definitions
 from .checks import equals, mentions
-from .progress import progress
-from .rows import COLUMNS, Attempt, figures, outcome, outgrew
+from .display import progress
+from .rows import COLUMNS, ending, figures, graded, outgrew
 from .task import CallsMadeOnce, Task
 
 if TYPE_CHECKING:
@@ -97,22 +97,30 @@ def compare(
     schedule = list(product(range(1, repeats + 1), cheap_first, tasks))
     rows: list[dict[str, Any]] = []
     bills_writes = False
-    with progress(len(schedule)) as advance, suppress(KeyboardInterrupt):
+    with progress(len(schedule), "Comparing") as bar, suppress(KeyboardInterrupt):
         for repeat, mode, task in schedule:
-            for_run = _keywords(task.options(max_calls), keywords, mode)
             tools = kept[task.name].tools_for_a_run()
-            attempt = _attempt(client, model, task.question, tools, for_run, cap)
-            kept[task.name].waits = not attempt.run.simulated or policy.tool_timeout is not None
-            bills_writes |= attempt.run.usage.cache_write_tokens > 0
+            for_run = _keywords(task.options(max_calls), keywords, mode)
+            started, stop = time.perf_counter(), None
+            try:
+                done = run(client, model, task.question, tools, **for_run)
+            except (RunError, RunInterrupted) as error:
+                done, stop = error.run, error
+            seconds = time.perf_counter() - started
+
+            ended, why = ending(task, done, stop, context_window, capped=bool(cap.reached(done)))
+            cap.charge(done)
+            kept[task.name].waits = not done.simulated or policy.tool_timeout is not None
+            bills_writes |= done.usage.cache_write_tokens > 0
             rows.append(
                 {"task": task.name, "mode": mode, "repeat": repeat}
                 | {"model": model, "context_window": context_window, "setup": setups[task.name]}
-                | figures(task, attempt, prices, timing, bills_writes)
-                | outcome(task, attempt, context_window)
+                | figures(task, done, seconds, prices, timing, bills_writes)
+                | graded(task, done.answer, ended, why)
             )
-            if attempt.interrupted:
+            if ended == "interrupted":
                 break
-            advance()
+            bar.update()
     if len(rows) < len(schedule):
         print(f"Interrupted: {len(rows)} of {len(schedule)} rows are kept.")
     order = list(product([task.name for task in tasks], modes))
@@ -141,7 +149,10 @@ def _check_tasks(tasks: list[Task], may_write: bool) -> None:
     for task in tasks:
         opening_items(task.question)
         writers = [tool.name for tool in by_name(task.tools).values() if tool.writes]
-        if task.check is not None and not _can_grade(task.check):
+        check: object = task.check
+        # An async function, or `mentions` itself, returns an object, so every answer would pass.
+        passes_all = iscoroutinefunction(check) or check in (equals, mentions)
+        if passes_all or not (check is None or callable(check)):
             raise TypeError(
                 f"The check of {task.name!r} must be a function of the answer, such as "
                 'equals({"units": 42}) or mentions(42).'
@@ -151,11 +162,6 @@ def _check_tasks(tasks: list[Task], may_write: bool) -> None:
                 f"{writers[0]} writes, so compare never runs it. Leave out approve=, and give the "
                 "tool an example= to answer its calls."
             )
-
-
-def _can_grade(check: object) -> bool:
-    # An async function, or `mentions` itself, returns an object, so every answer would pass.
-    return callable(check) and not iscoroutinefunction(check) and check not in (equals, mentions)
 
 
 def _setup(task: Task, options: dict[str, Any]) -> str:
@@ -208,24 +214,3 @@ class SpendingCap:
             lost = Usage(input_tokens=sent, output_tokens=OUTPUT_OF_A_LOST_REPLY)
             bill += unknown * self.prices.cost(lost)
         return bill
-
-
-def _attempt(
-    client: OpenAI,
-    model: str,
-    question: str,
-    tools: list[AnyTool],
-    keywords: dict[str, Any],
-    cap: SpendingCap,
-) -> Attempt:
-    started = time.perf_counter()
-    try:
-        done = run(client, model, question, tools, **keywords)
-        attempt = Attempt(done, time.perf_counter() - started)
-    except RunError as error:
-        capped = error.cause == "budget" and cap.reached(error.run) is not None
-        attempt = Attempt(error.run, time.perf_counter() - started, error, capped=capped)
-    except RunInterrupted as interrupt:
-        attempt = Attempt(interrupt.run, time.perf_counter() - started, interrupted=True)
-    cap.charge(attempt.run)
-    return attempt

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TextIO, TypeGuard, get_args
 from pydantic import BaseModel
 
 from ..common import Item
-from .progress import progress
+from .display import progress
 
 MAX_BYTES = 4_000_000_000
 MAX_RECORDS = 1_000_000
@@ -75,13 +75,11 @@ def _values_in_file(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield the line and the value of each record in a JSON or JSON Lines file."""
     if (size := path.stat().st_size) > MAX_BYTES:
         raise ValueError(TOO_LARGE)
-    with path.open("rb") as raw, progress(size, "Reading") as advance:
+    with path.open("rb") as raw, progress(size, "Reading") as bar:
         file = TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors="replace")
-        shown = 0
         for each in _json_values(file, enter_list=_is_list_of_records(file)):
             yield each
-            advance(raw.tell() - shown)
-            shown = raw.tell()
+            bar.update(raw.tell() - bar.n)
 
 
 def _is_list_of_records(file: TextIO) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -10,9 +11,18 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ..estimates import EXAMPLE_PRICES, Prices
+from .display import progress
 from .logs import Event, Record, read_conversations
-from .progress import progress
-from .transcript import CONVERSATION_COLUMNS, ToolCall, Transcript, Turn, conversation_figures
+from .transcript import (
+    LONG_PROGRAM,
+    SHORT_PROGRAM,
+    ToolCall,
+    Transcript,
+    Turn,
+    break_even_tokens,
+    prefix_tokens,
+    reads_for_a_program,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,13 +51,13 @@ def screen(
     _refuse_misspelt(unknown, reads)
 
     rows = []
-    with progress(len(conversations), "Estimating") as advance:
+    with progress(len(conversations), "Estimating") as bar:
         for conversation in conversations:
             transcript = _transcript(conversation, names)
-            row = {"conversation": conversation.number, "lacked": _lacked(conversation)}
-            rows.append(row | conversation_figures(transcript, prices))
-            advance()
-    frame = pd.DataFrame(rows, columns=CONVERSATION_COLUMNS)
+            row = {"conversation": conversation.number} | conversation_figures(transcript, prices)
+            rows.append(row | {"lacked": _lacked(conversation)})
+            bar.update()
+    frame = pd.DataFrame(rows)
 
     turns, calls = frame.model_turns.sum(), called.total()
     print(f"Conversations: {len(frame):,}. Model turns: {turns:,}. Tool calls: {calls:,}.")
@@ -58,6 +68,46 @@ def screen(
     if unknown:
         print("In `writes`, but nowhere in the log:", ", ".join(unknown))
     return frame
+
+
+def conversation_figures(logged: Transcript, prices: Prices) -> dict[str, Any]:
+    """Return the estimates for one row of `screen`'s frame, with the prefix in the cache."""
+    parallel, programs = logged.in_parallel(), logged.with_programs()
+    usage = logged.usage(warm=True)
+    cost_parallel = prices.cost(parallel.usage(warm=True))
+    low = prices.cost(programs.with_longer_programs(SHORT_PROGRAM).usage(warm=True))
+    high = prices.cost(programs.with_longer_programs(LONG_PROGRAM).usage(warm=True))
+    calls = [call for turn in logged.turns for call in turn.calls]
+    grouped = [call for stretch in logged.stretches for call in reads_for_a_program(stretch)]
+    return {
+        "model_turns": len(logged.turns),
+        "tool_calls": len(calls),
+        "cost": prices.cost(usage),
+        "cost_parallel": cost_parallel,
+        "cost_programs_low": low,
+        "cost_programs_high": high,
+        "break_even_tokens": break_even_between(cost_parallel, low, high),
+        "model_turns_parallel": len(parallel.turns),
+        "programs": len(programs.programs),
+        **vars(usage),
+        "cold_start_cost": logged.cold_start_cost(prices),
+        "cold_start_cost_programs": programs.cold_start_cost(prices),
+        "reads": _tally(call for call in calls if not call.writes),
+        "writes": _tally(call for call in calls if call.writes),
+        "grouped_reads": _tally(grouped),
+        "prices": prices.label,
+        "rates": str(prices),
+    }
+
+
+def break_even_between(direct: float, with_short: float, with_long: float) -> float:
+    """Return the length at which programs cost what direct calls do. It is NaN with no program."""
+    cost_per_token = (with_long - with_short) / (LONG_PROGRAM - SHORT_PROGRAM)
+    return break_even_tokens(SHORT_PROGRAM, direct - with_short, cost_per_token)
+
+
+def _tally(calls: Iterable[ToolCall]) -> str:
+    return json.dumps(Counter(call.name for call in calls), ensure_ascii=False)
 
 
 def _refuse_misspelt(unknown: list[str], reads: list[str]) -> None:
@@ -85,9 +135,10 @@ def _transcript(conversation: Record, writes: Collection[str]) -> Transcript:
             ToolCall(call.name, call.text, answer, call.name in writes)
             for call, answer in zip(calls, answers, strict=True)
         ]
-        turns.append(Turn(heard, _text_of(written, "assistant"), answered))
+        turns.append(Turn.of(heard, _text_of(written, "assistant"), answered))
         heard = _text_of(followed, "user", "system")
-    return Transcript(_text_of(by_others[0], "system"), conversation.tools, turns)
+    instructions = _text_of(by_others[0], "system")
+    return Transcript(prefix_tokens(instructions, conversation.tools), turns, instructions)
 
 
 def _answers(calls: list[Event], followed: list[Event], place: str) -> list[str]:

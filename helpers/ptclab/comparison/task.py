@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 from ..loop.policy import Policy
 from ..tools.tool import AnyTool
@@ -47,30 +47,21 @@ class Task:
         return options
 
 
-@dataclass(frozen=True)
 class KeptResult:
-    """A tool's result as JSON, which nothing that the tool does later can change."""
+    """A tool's result, written as JSON at once, so that nothing the tool does later changes it."""
 
-    text: str
-    refusals: dict[str, Exception]
-    """Why a caller of either origin cannot be given it."""
+    def __init__(self, tool: AnyTool, result: object) -> None:
+        self.text, self.refusal = "", None
+        try:
+            self.text = tool.signature.serialise(result, "direct")
+            tool.signature.serialise(result, "programmatic")  # JavaScript holds fewer values
+        except Exception as error:
+            self.refusal = error
 
-    @classmethod
-    def of(cls, tool: AnyTool, result: object) -> Self:
-        texts, refusals = {}, {}
-        for origin in ("direct", "programmatic"):
-            try:
-                texts[origin] = tool.signature.serialise(result, origin)
-            except Exception as error:
-                refusals[str(origin)] = error
-        return cls(texts.get("direct", ""), refusals)
-
-
-def _as_kept(result: Any, origin: str = "programmatic") -> str:
-    kept: KeptResult = result
-    if refusal := kept.refusals.get("direct") or kept.refusals.get(origin):
-        raise refusal
-    return kept.text
+    def serialise(self, origin: str) -> str:
+        if self.refusal and not (self.text and origin == "direct"):
+            raise self.refusal
+        return self.text
 
 
 class CallsMadeOnce:
@@ -97,14 +88,14 @@ class CallsMadeOnce:
         return replace(
             tool,
             function=partial(self._call, tool, made),
-            signature=replace(tool.signature, serialise=_as_kept),
+            signature=replace(tool.signature, serialise=KeptResult.serialise),
             writes=False,
             chosen_callers=tool.allowed_callers,
         )
 
     def _call(self, tool: AnyTool, made: Counter[str], /, **given: Any) -> KeptResult:
         if tool.writes:
-            return KeptResult.of(tool, tool.example)
+            return KeptResult(tool, tool.example)
         arguments = {n: v for n, v in given.items() if n not in tool.signature.user_parameters}
         call = f"{tool.name} {_spelt_out(arguments)}"
         with self._lock:
@@ -116,7 +107,7 @@ class CallsMadeOnce:
         result: KeptResult | BaseException
         if is_first:
             try:
-                result = KeptResult.of(tool, tool.invoke(arguments, self.user))
+                result = KeptResult(tool, tool.invoke(arguments, self.user))
             except BaseException as error:
                 result = error
             outcome.set_result((result, time.perf_counter() - started))

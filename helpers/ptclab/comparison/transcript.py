@@ -1,37 +1,28 @@
-"""A conversation as a transcript, and the turns that it would take in each mode.
+"""A conversation as a transcript: what it costs, and the turns that it would take in each mode.
 
-A plan's run gives a transcript, and so does a log. Every estimate starts here.
+A plan's run gives a transcript, and so does a log. Every estimate comes from one.
 """
 
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from math import ceil, nan
 from typing import Any, NamedTuple, Self
 
 from ..common import PROGRAMS, Item
-from ..estimates import (
-    LONG_PROGRAM,
-    SHORT_PROGRAM,
-    Footprint,
-    Prices,
-    Step,
-    break_even_tokens,
-    cold_start_cost,
-)
-from ..loop.trace import Run, message_text
+from ..estimates import Prices, Timing
+from ..loop.trace import Run, Usage, message_text
 
-CONVERSATION_COLUMNS = (
-    *("conversation", "model_turns", "tool_calls"),
-    *("cost", "cost_parallel", "cost_programs_low", "cost_programs_high", "break_even_tokens"),
-    *("model_turns_parallel", "programs"),
-    *("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens"),
-    *("cold_start_cost", "cold_start_cost_programs"),
-    *("reads", "writes", "grouped_reads", "lacked", "prices", "rates"),
-)
+# What real models wrote in public live runs. docs/comparing.md has the method.
+PROGRAM_GROWTH = 2.5
+REASONING_FOR_A_PROGRAM = 250
+REASONING_PER_TOKEN_READ = 0.6
+MOST_REASONING_ON_RESULTS = 800
+SHORT_PROGRAM, LONG_PROGRAM = 135, 1_500  # tokens, with the reasoning
+
 _WORD = re.compile(r"\w+(?:[-.@]\w+)*")  # an id, a date or an address is one word
 _PER_FIELD = 3  # the tokens of a printed value's name and punctuation
 
@@ -45,11 +36,7 @@ class ToolCall:
 
     @cached_property
     def tokens(self) -> int:
-        return _item_tokens(f"to=functions.{self.name} {self.arguments}")
-
-    @cached_property
-    def result_tokens(self) -> int:
-        return _item_tokens(self.result)
+        return _tokens(f"to=functions.{self.name} {self.arguments}")
 
     @cached_property
     def argument_words(self) -> set[str]:
@@ -62,192 +49,253 @@ class ToolCall:
         return _words(_decoded(self.result) if "\\" in self.result else self.result)
 
 
-@dataclass(frozen=True)
-class Turn:
-    """One turn of the model. `user` is whatever was said to it since the turn before."""
+class Turn(NamedTuple):
+    """One turn of the model."""
 
-    user: str = ""
-    text: str = ""
+    read: int
+    """The tokens that were new in its prompt, apart from the results of the turn before."""
+    wrote: int
+    returned: int = 0
+    """The tokens that its calls or its program gave back."""
     calls: Sequence[ToolCall] = ()
-    reported: Step | None = None
-    """Its tokens, where a response gave them. They include what no text shows, like reasoning."""
+    program: bool = False
+    user: str = ""
+    """Whatever was said to the model since the turn before."""
+    text: str = ""
 
-    @cached_property
-    def step(self) -> Step:
-        if self.reported:
-            return self.reported
-        said = _step_of(self.calls).longer_by(_item_tokens(self.text) if self.text else 0)
-        return said._replace(read=_item_tokens(self.user) if self.user else 0)
+    @classmethod
+    def of(cls, user: str = "", text: str = "", calls: Sequence[ToolCall] = ()) -> Self:
+        read = _tokens(user) if user else 0
+        wrote = (_tokens(text) if text else 0) + sum(call.tokens for call in calls)
+        returned = sum(_tokens(call.result) for call in calls)
+        return cls(read, wrote, returned, calls, user=user, text=text)
+
+    def longer_by(self, tokens: float) -> Self:
+        return self._replace(wrote=self.wrote + round(tokens))
 
     @property
     def only_reads(self) -> bool:
         return bool(self.calls) and not any(call.writes for call in self.calls)
 
-
-class Stretch(NamedTuple):
-    """Turns of reads that no user message or write interrupts, or any other turn by itself."""
-
-    turns: list[Turn]
-    reads: list[ToolCall]
-
-    @property
-    def steps(self) -> list[Step]:
-        return [turn.step for turn in self.turns]
-
-    @property
-    def suits_a_program(self) -> bool:
-        """It has several reads, or one whose result is longer than any program."""
-        return len(self.reads) > 1 or any(call.result_tokens > LONG_PROGRAM for call in self.reads)
-
-    def remade_as(self, first: Step, *rest: Step) -> list[Step]:
-        """Add to the new steps whatever the turns read and wrote apart from their calls."""
-        read = sum(step.read for step in self.steps)
-        said = sum(step.wrote for step in self.steps) - _step_of(self.reads).wrote
-        return [first._replace(read=read).longer_by(said), *rest]
+    def words_written(self) -> set[str]:
+        return _words(self.text).union(*(call.argument_words for call in self.calls))
 
 
 @dataclass(frozen=True)
 class Transcript:
-    instructions: str
-    tools: Sequence[Item]
+    prefix: int
+    """The tokens of instructions and tool definitions, with which every prompt starts."""
     turns: Sequence[Turn]
+    instructions: str = ""
     pauses: Sequence[int] = ()
     """How many calls its programs made at each pause."""
 
     @classmethod
     def of(cls, run: Run, writes: Collection[str] = ()) -> Self:
-        """Return a run's transcript. `writes` names the tools that change something."""
+        """Take the tokens from the run's responses, since no text shows its reasoning."""
         shared = list(takewhile(lambda i: i.get("role") in ("system", "developer"), run.opening))
         instructions = "\n".join([run.options.get("instructions") or "", *map(_text, shared)])
         user = "\n".join(map(_text, run.opening[len(shared) :]))
-        turns: list[Turn] = []
-        pauses, history = [], _prefix(instructions, run.tools)
+        prefix = history = prefix_tokens(instructions, run.tools)
+        turns, pauses = [], []
         for exchange in run.exchanges:
             ran = [call for call in exchange.calls if call.status != "not run"]
             if in_programs := sum(call.in_program for call in ran):
                 pauses.append(in_programs)
-            if not (usage := exchange.usage).input_tokens:
+            if not exchange.usage.input_tokens:
                 continue
             calls = [
                 ToolCall(call.name, call.arguments, call.output or "", call.name in writes)
                 for call in ran
                 if not call.in_program
             ]
-            step = _step_of(calls)._replace(
-                read=usage.input_tokens - history,
-                wrote=usage.output_tokens,
+            turn = Turn.of(user, calls=calls)._replace(
+                read=exchange.usage.input_tokens - history,
+                wrote=exchange.usage.output_tokens,
                 program=any(item["type"] == "program" for item in exchange.output),
             )
-            turns.append(Turn("" if turns else user, calls=calls, reported=step))
-            history += step.read + step.wrote + step.returned
-        return cls(instructions, run.tools, turns, pauses)
+            turns.append(turn)
+            user, history = "", history + turn.read + turn.wrote + turn.returned
+        return cls(prefix, turns, instructions, pauses)
 
-    @cached_property
-    def prefix(self) -> int:
-        """The tokens that every conversation of this agent starts with."""
-        return _prefix(self.instructions, self.tools)
+    @property
+    def programs(self) -> list[Turn]:
+        return [turn for turn in self.turns if turn.program]
 
-    @cached_property
-    def stretches(self) -> list[Stretch]:
-        stretches: list[Stretch] = []
+    def prompts(self) -> list[int]:
+        prompts, history = [], self.prefix
         for turn in self.turns:
-            if not (turn.only_reads and not turn.user and stretches and stretches[-1].reads):
-                stretches.append(Stretch([], []))
-            stretches[-1].turns.append(turn)
-            stretches[-1].reads.extend(turn.calls if turn.only_reads else ())
+            prompts.append(history + turn.read)
+            history += turn.read + turn.wrote + turn.returned
+        return prompts
+
+    def usage(self, warm: bool = False) -> Usage:
+        """Each turn finds the prompt before it in the cache. If `warm`, the prefix is there too."""
+        from ..simulator.tokens import cache_use
+
+        usage = Usage(output_tokens=sum(turn.wrote for turn in self.turns))
+        prompts = [self.prefix if warm else 0, *self.prompts()]
+        for previous, prompt in pairwise(prompts):
+            cached, written = cache_use(prompt, previous)
+            usage.input_tokens += prompt
+            usage.cached_tokens += cached
+            usage.cache_write_tokens += written
+        return usage
+
+    def cold_start_cost(self, prices: Prices, bills_writes: bool = True) -> float:
+        """Return what the conversation pays extra when its prefix is not yet in the cache."""
+        from ..simulator.tokens import cache_use
+
+        prefix = min([self.prefix, *self.prompts()]) if self.turns else 0  # ours is an estimate
+        cached, _ = cache_use(prefix, prefix)
+        cold = Usage(cached, cache_write_tokens=cached if bills_writes else 0)
+        return prices.cost(cold) - prices.cost(Usage(cached, cached_tokens=cached))
+
+    def seconds(self, timing: Timing, threads: int = 1) -> float:
+        batches = [*(len(turn.calls) for turn in self.turns), *self.pauses]
+        return (
+            len(self.turns) * timing.per_model_turn
+            + sum(turn.wrote for turn in self.turns) * timing.per_output_token
+            + len(self.pauses) * timing.per_resume
+            + sum(ceil(calls / max(threads, 1)) for calls in batches) * timing.per_tool_call
+        )
+
+    def estimate(self, prices: Prices, timing: Timing, threads: int = 1) -> dict[str, float]:
+        """Return a frame's columns of cost and seconds, from the plan as written to real habits."""
+        real = self.with_real_habits()
+        cost, seconds = prices.cost(self.usage()), self.seconds(timing, threads)
+        return {
+            "cost": cost,
+            "cost_low": cost,
+            "cost_high": prices.cost(real.usage()),
+            "seconds": seconds,
+            "seconds_low": seconds,
+            "seconds_high": real.seconds(timing, threads),
+        }
+
+    def with_real_habits(self) -> Self:
+        """The same work with longer programs, reasoning, and one `await` at a time."""
+        if not self.turns:
+            return self
+        growth = (PROGRAM_GROWTH - 1) * sum(turn.wrote for turn in self.programs)
+        for_each = (growth + REASONING_FOR_A_PROGRAM) / max(len(self.programs), 1)
+        *earlier, last = self.with_longer_programs(for_each).turns
+        results = sum(turn.returned + after.read for turn, after in pairwise(self.turns))
+        reasoning = min(REASONING_PER_TOKEN_READ * max(results, 0), MOST_REASONING_ON_RESULTS)
+        turns = [*earlier, last.longer_by(reasoning)]
+        return replace(self, turns=turns, pauses=[1] * sum(self.pauses))
+
+    def with_longer_programs(self, tokens: float) -> Self:
+        turns = [turn.longer_by(tokens) if turn.program else turn for turn in self.turns]
+        return replace(self, turns=turns)
+
+    @cached_property
+    def stretches(self) -> list[list[Turn]]:
+        """Turns of reads that no user message or write interrupts, and each other turn alone."""
+        stretches: list[list[Turn]] = []
+        for turn in self.turns:
+            if turn.only_reads and not turn.user and stretches and stretches[-1][0].only_reads:
+                stretches[-1].append(turn)
+            else:
+                stretches.append([turn])
         return stretches
 
-    def as_logged(self) -> Footprint:
-        return Footprint(self.prefix, [turn.step for turn in self.turns], self.pauses)
-
-    def in_parallel(self) -> Footprint:
+    def in_parallel(self) -> Self:
         """The best case for parallel calls: a branch, an early stop or paging cannot be seen."""
-        steps: list[Step] = []
+        turns: list[Turn] = []
         held = set(_instruction_words(self.instructions))
         unread: list[Turn] = []  # splitting text into words is slow, so it waits until needed
         for stretch in self.stretches:
-            if len(stretch.turns) > 1:
-                for turn in unread:
-                    held |= _words(turn.user) | _words_written(turn)
-                    held.update(*(call.result_words for call in turn.calls))
-                held |= _words(stretch.turns[0].user)
-                unread = []
-                steps += stretch.remade_as(*map(_step_of, _rounds(stretch.turns, held)))
+            if len(stretch) == 1:
+                turns += stretch
             else:
-                steps += stretch.steps
-            unread += stretch.turns
-        return Footprint(self.prefix, steps, self.pauses)
+                for turn in unread:
+                    held |= _words(turn.user) | turn.words_written()
+                    held.update(*(call.result_words for call in turn.calls))
+                held |= _words(stretch[0].user)
+                unread = []
+                first, *later = [Turn.of(calls=calls) for calls in _rounds(stretch, held)]
+                turns += [_in_place_of(stretch, first), *later]
+            unread += stretch
+        return replace(self, turns=turns)
 
-    def with_programs(self) -> Footprint:
+    def with_programs(self) -> Self:
         """Give each stretch that suits one to a program, as yet of no length.
 
         The program prints the values that the model went on to use.
         """
-        backwards: list[Step] = []
+        backwards: list[Turn] = []
         used_later: set[str] = set()
         unread: list[Turn] = []
         for stretch in reversed(self.stretches):
-            if stretch.suits_a_program:
-                used_later.update(*map(_words_written, unread))
+            if reads := reads_for_a_program(stretch):
+                used_later.update(*(turn.words_written() for turn in unread))
                 unread = []
-                values = [word for call in stretch.reads for word in call.result_words & used_later]
-                printed = _item_tokens(" ".join(sorted(values))) + _PER_FIELD * len(values)
-                backwards += stretch.remade_as(Step(0, 0, printed, program=True))
+                values = [word for call in reads for word in call.result_words & used_later]
+                printed = _tokens(" ".join(sorted(values))) + _PER_FIELD * len(values)
+                backwards.append(_in_place_of(stretch, Turn(0, 0, printed, program=True)))
             else:
-                backwards += stretch.steps
-            unread += stretch.turns
-        preamble = _prefix("", [PROGRAMS]) - _prefix("", [])
-        return Footprint(self.prefix + preamble, backwards[::-1])
+                backwards += stretch
+            unread += stretch
+        preamble = prefix_tokens("", [PROGRAMS]) - prefix_tokens("", [])
+        return replace(self, prefix=self.prefix + preamble, turns=backwards[::-1])
 
 
-def _item_tokens(text: str) -> int:
-    from ..simulator.tokens import PER_ITEM, count  # here, so that `import ptclab` stays quick
-
-    return PER_ITEM + count(text)
-
-
-def _prefix(instructions: str, tools: Sequence[Item]) -> int:
-    from ..simulator.tokens import prefix_tokens
-
-    entries = [{"type": "function"} | tool for tool in tools]
-    return prefix_tokens({"instructions": instructions, "tools": entries})
+def reads_for_a_program(stretch: list[Turn]) -> list[ToolCall]:
+    """Return its reads if it has several, or one whose result is longer than any program."""
+    reads = [call for turn in stretch if turn.only_reads for call in turn.calls]
+    return reads if len(reads) > 1 or stretch[0].returned > LONG_PROGRAM else []
 
 
-def _text(item: Item) -> str:
-    return message_text(item) if "role" in item else json.dumps(item, ensure_ascii=False)
+def _in_place_of(stretch: list[Turn], new: Turn) -> Turn:
+    """Add to a new turn whatever the stretch read and wrote apart from its calls."""
+    for_calls = sum(call.tokens for turn in stretch for call in turn.calls)
+    said = sum(turn.wrote for turn in stretch) - for_calls
+    return new._replace(read=sum(turn.read for turn in stretch)).longer_by(said)
 
 
-def _rounds(turns: list[Turn], held: set[str]) -> list[list[ToolCall]]:
+def _rounds(stretch: list[Turn], held: set[str]) -> list[list[ToolCall]]:
     """A call waits for the result in which a word of its arguments first appears.
 
-    `held` has the words that the conversation held before these turns.
+    `held` has the words that the conversation held before this stretch.
     """
-    rounds: list[list[ToolCall]] = []
-    ready_in: dict[str, int] = {}
-    for turn in turns:
+    rounds: dict[int, list[ToolCall]] = {}
+    ready_in: dict[str, int] = {}  # the first round that can use each word
+    for turn in stretch:
         places = [
             max((ready_in.get(word, 0) for word in call.argument_words - held), default=0)
             for call in turn.calls
         ]
         for call, place in zip(turn.calls, places, strict=True):
-            if place == len(rounds):
-                rounds.append([])
-            rounds[place].append(call)
+            rounds.setdefault(place, []).append(call)
             for word in call.argument_words:  # the model had these, whatever a result repeats
                 ready_in.setdefault(word, place)
         for call, place in zip(turn.calls, places, strict=True):
             for word in call.result_words:
                 ready_in.setdefault(word, place + 1)
-    return rounds
+    return list(rounds.values())
 
 
-def _step_of(calls: Sequence[ToolCall]) -> Step:
-    wrote = sum(call.tokens for call in calls)
-    return Step(0, wrote, sum(call.result_tokens for call in calls), len(calls))
+def break_even_tokens(length: float, saving: float, cost_per_token: float) -> float:
+    """Programs of `length` tokens save `saving`. Return the length at which they save nothing."""
+    return max(round(length + saving / cost_per_token), 0) if cost_per_token > 0 else nan
 
 
-def _words_written(turn: Turn) -> set[str]:
-    return _words(turn.text).union(*(call.argument_words for call in turn.calls))
+def prefix_tokens(instructions: str, tools: Sequence[Item]) -> int:
+    from ..simulator import tokens  # here, so that `import ptclab` stays quick
+
+    entries = [{"type": "function"} | tool for tool in tools]
+    return tokens.prefix_tokens({"instructions": instructions, "tools": entries})
+
+
+def _tokens(text: str) -> int:
+    from ..simulator.tokens import PER_ITEM, count
+
+    return PER_ITEM + count(text)
+
+
+def _text(item: Item) -> str:
+    return message_text(item) if "role" in item else json.dumps(item, ensure_ascii=False)
 
 
 def _words(text: str) -> set[str]:
@@ -262,43 +310,3 @@ def _decoded(text: str, **options: Any) -> str:
         return str(json.loads(text, **options))
     except (ValueError, RecursionError):
         return text
-
-
-def conversation_figures(transcript: Transcript, prices: Prices) -> dict[str, Any]:
-    """Return the estimates for one row of `screen`'s frame, with the prefix in the cache."""
-    logged, parallel = transcript.as_logged(), transcript.in_parallel()
-    programs = transcript.with_programs()
-    short, long = map(programs.with_longer_programs, (SHORT_PROGRAM, LONG_PROGRAM))
-    cost, cost_parallel, low, high = (
-        prices.cost(footprint.usage(warm=True)) for footprint in (logged, parallel, short, long)
-    )
-    calls = [call for turn in transcript.turns for call in turn.calls]
-    grouped = [call for each in transcript.stretches if each.suits_a_program for call in each.reads]
-    return vars(logged.usage(warm=True)) | {
-        "model_turns": len(logged.steps),
-        "tool_calls": len(calls),
-        "cost": cost,
-        "cost_parallel": cost_parallel,
-        "cost_programs_low": low,
-        "cost_programs_high": high,
-        "break_even_tokens": break_even_between(cost_parallel, low, high),
-        "model_turns_parallel": len(parallel.steps),
-        "programs": len(programs.programs),
-        "cold_start_cost": cold_start_cost(logged.prefix, prices),
-        "cold_start_cost_programs": cold_start_cost(programs.prefix, prices),
-        "reads": _tally(call for call in calls if not call.writes),
-        "writes": _tally(call for call in calls if call.writes),
-        "grouped_reads": _tally(grouped),
-        "prices": prices.label,
-        "rates": str(prices),
-    }
-
-
-def break_even_between(direct: float, with_short: float, with_long: float) -> float:
-    """Return the length at which programs cost what direct calls do. It is NaN with no program."""
-    cost_per_token = (with_long - with_short) / (LONG_PROGRAM - SHORT_PROGRAM)
-    return break_even_tokens(SHORT_PROGRAM, direct - with_short, cost_per_token)
-
-
-def _tally(calls: Iterable[ToolCall]) -> str:
-    return json.dumps(Counter(call.name for call in calls), ensure_ascii=False)

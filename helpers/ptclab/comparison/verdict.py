@@ -1,39 +1,88 @@
-"""Decide, for one task, whether a program beats the best of the direct modes."""
+"""Gather a comparison's rows by task and mode, and decide whether a program beats direct calls."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import isnan, sqrt
+from math import isnan, nan, sqrt
 from statistics import variance
 from typing import TYPE_CHECKING, Literal
 
-from ..estimates import break_even_tokens
-from .rows import Ended
-from .summary import Span, Summary, change, percent, summarise
+from ..loop.text import counted
+from .display import Span, change, percent
+from .rows import COLUMNS, LEFT_OUT
+from .transcript import break_even_tokens
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Choice = Literal["program", "direct", "measure", "none"]
+Measure = Literal["cost", "seconds"]
 
 MARGIN = 0.10
 """A saving below this share is too small to trust, or to justify a more complex mode."""
 
-_NO_RUNS = {
-    Ended.NO_PLAN: "the scripted model has no plan for this question",
-    Ended.PLAN_FAILED: "its plan is faulty, as the scorecard explains",
-    Ended.WOULD_WRITE: "it reaches a tool that writes and has no example=",
-    Ended.PROMPT_CUT: "the endpoint cut a prompt short, and needs a longer context",
-    Ended.NOT_PLAIN: "the endpoint made parallel calls in plain mode",
-    Ended.NO_PROGRAM: "the model wrote no program",
-    Ended.CHECK_FAILED: "the task's check raised an error",
-}
+_OPTIONAL = {"setup": "", "cold_start_cost": 0, "program_tokens": 0, "cost_per_program_token": nan}
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One task in one mode."""
+
+    task: str
+    mode: str
+    runs: pd.DataFrame
+    left_out: pd.DataFrame
+    """The runs that say nothing about the mode, such as those that the service failed."""
+
+    @property
+    def problem(self) -> str:
+        """Why this mode cannot be chosen, in a word or two. It is empty if no run went wrong."""
+        failures = self.left_out if self.runs.empty else self.runs[self.runs["wrong"]]
+        if failures.empty:
+            return ""
+        ended = str(failures["ended"].iloc[0])
+        return "wrong" if ended == "answered" else ended
+
+    @property
+    def estimated(self) -> bool:
+        return bool((self.runs["figures"] == "estimated").any())
+
+    @property
+    def graded(self) -> bool:
+        return bool(self.runs["correct"].notna().all())
+
+    @property
+    def has_usage(self) -> bool:
+        return bool(self.runs["cost"].notna().any())
+
+    @property
+    def right(self) -> int:
+        return int((~self.runs["wrong"]).sum())
+
+    @property
+    def grade(self) -> str:
+        if self.graded and not (self.estimated or self.runs.empty):
+            return f"{self.right}/{len(self.runs)}"
+        # A scripted answer shows that the plan works, and nothing about a model.
+        if self.problem:
+            return "plan wrong" if self.problem == "wrong" else self.problem
+        return "plan ok" if self.graded else "ungraded"
+
+    def span(self, measure: Measure) -> Span:
+        """Real models stray from a plan by factors, so the best estimate is the geometric mean."""
+        low, high = self.runs[f"{measure}_low"].min(), self.runs[f"{measure}_high"].max()
+        return Span(low, sqrt(low * high) if self.estimated else self.runs[measure].mean(), high)
+
+    def left_out_notes(self) -> list[str]:
+        return [
+            f"Left out: {counted(int(number), f'{self.mode} run')} ({ended})."
+            for ended, number in self.left_out["ended"].value_counts(sort=False).items()
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
     task: str
-    choice: Choice
+    choice: Literal["program", "direct", "measure", "none"]
     advice: str
     modes: dict[str, Summary]
     reasons: list[str] = field(default_factory=list)
@@ -43,20 +92,40 @@ class Verdict:
     """False where the ends of an estimate's range disagree."""
 
     @property
-    def program(self) -> Summary:
-        return self.modes["programmatic"]
+    def chosen(self) -> Summary:
+        return self.rival if self.rival and self.choice != "program" else self.modes["programmatic"]
 
     def preferring(self, mode: str) -> Summary:
         """Return that mode if it worked, and otherwise the rival."""
         wanted = self.modes.get(mode)
-        return wanted if wanted and not wanted.problem else self.rival or self.program
+        return wanted if wanted and not wanted.problem else self.rival or self.chosen
 
-    @property
-    def parallel_saves(self) -> bool:
-        if self.rival is None:
-            return False
-        plain, parallel = (self.preferring(mode).span("cost") for mode in ("plain", "parallel"))
-        return bool(parallel.value < plain.value)
+
+def tidied(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy of `compare`'s frame in which each set-up of a task has a name of its own."""
+    if missing := [name for name in COLUMNS if name not in frame and name not in _OPTIONAL]:
+        raise ValueError(f"This is not a frame from compare: it has no {missing[0]!r} column.")
+    if frame.empty:
+        raise ValueError("The comparison has no rows.")
+    # A frame that was joined to another, or read from a file, may have lost its types. read_csv
+    # takes a task named "NA" for a missing value.
+    rows = frame.reindex(columns=COLUMNS).astype(object).fillna(_OPTIONAL).infer_objects()
+    rows = rows.reset_index(drop=True).assign(task=list(map(str, rows["task"])))
+    for task, setups in rows.groupby("task")["setup"]:
+        if setups.nunique() > 1:
+            numbers = setups.factorize()[0] + 1
+            rows.loc[setups.index, "task"] = [f"{task} (set-up {n})" for n in numbers]
+    return rows.assign(wrong=rows["correct"].isin([False]))
+
+
+def summarise(frame: pd.DataFrame) -> list[Summary]:
+    summaries = []
+    for (task, mode), rows in tidied(frame).groupby(["task", "mode"], sort=False):
+        counts = ~rows["ended"].isin(LEFT_OUT)
+        if counts.any():  # a model that can write programs is wrong to answer wrongly without one
+            counts |= (rows["ended"] == "no program") & rows["wrong"]
+        summaries.append(Summary(str(task), str(mode), rows[counts], rows[~counts]))
+    return summaries
 
 
 def verdicts(frame: pd.DataFrame) -> list[Verdict]:
@@ -67,9 +136,9 @@ def verdicts(frame: pd.DataFrame) -> list[Verdict]:
 
 
 def _verdict(task: str, modes: dict[str, Summary]) -> Verdict:
-    notes = [_ruled_out(each) for each in modes.values() if each.problem and not each.runs.empty]
     if reason := _why_no_verdict(modes):
         return Verdict(task, "none", f"no verdict, because {reason}", modes)
+    notes = [_ruled_out(each) for each in modes.values() if each.problem and not each.runs.empty]
     notes += [note for each in modes.values() for note in each.left_out_notes()]
     if not all(each.graded for each in modes.values()):
         notes.append("The task has no check, so its answers were not graded.")
@@ -97,26 +166,23 @@ def _why_no_verdict(modes: dict[str, Summary]) -> str | None:
         if mode not in modes:
             return "a program and a direct mode must both be run"
         if modes[mode].runs.empty:
-            ended = Ended(modes[mode].problem)
-            return _NO_RUNS.get(ended, f"no {mode} run reached its end ({ended})")
-    if any(not (each.runs.empty or each.problem or each.has_usage) for each in modes.values()):
+            return LEFT_OUT[modes[mode].problem]
+    if any(not (each.problem or each.has_usage) for each in modes.values()):
         return "the endpoint reported no usage"
-    sources = {source for each in modes.values() for source in each.runs["figures"]}
-    if len(sources - {"none"}) > 1:
-        return "its rows mix figures from different sources"
-    for column, what in {"model": "models", "rates": "prices"}.items():
-        if len({str(value) for each in modes.values() for value in each.runs[column]}) > 1:
+    for column, what in {"figures": "sources", "model": "models", "rates": "prices"}.items():
+        values = {str(value) for each in modes.values() for value in each.runs[column]}
+        if len(values - {"none"}) > 1:  # a run with no response has no source
             return f"its rows mix different {what}"
     return None
 
 
 def _ruled_out(summary: Summary) -> str:
-    name, runs = f"{summary.mode.capitalize()} calling", summary.runs
-    if summary.problem != Ended.TOO_LARGE:
-        count = "" if summary.estimated else f": {(~runs['wrong']).sum()} of {len(runs)} right"
+    name = f"{summary.mode.capitalize()} calling"
+    if summary.problem != "too large":
+        count = "" if summary.estimated else f": {summary.right} of {len(summary.runs)} right"
         return f"{name} is ruled out ({summary.problem}){count}."
     if summary.estimated:
-        window = runs["context_window"].iloc[0]
+        window = summary.runs["context_window"].iloc[0]
         return f"{name} does not fit a context window of {window:,} tokens."
     return f"{name} does not fit the model's context window."
 
@@ -126,43 +192,49 @@ def _weigh(modes: dict[str, Summary], rival: Summary, notes: list[str]) -> Verdi
     cost = program.span("cost").change_from(rival.span("cost"))
     time = program.span("seconds").change_from(rival.span("seconds"))
     estimated = program.estimated
+    reasons = [f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}."]
+    reasons += _break_even(program, rival)
     if estimated:
         best, worst, may_be_slower = cost.low, cost.high, time.high > MARGIN
+        # No formula predicted the live runs' times, so an estimate of time is only a range.
+        reasons.append(f"It takes {change(time.low, time.high, percent)} time.")
     else:
         # Noise matters once it exceeds the margin, which is there to absorb some.
         doubt = max(2 * _standard_error(program, rival) - MARGIN, 0)
         best, worst, may_be_slower = cost.value - doubt, cost.value + doubt, time.value > MARGIN
+        reasons.append(f"It takes {_in_words(time, ' time', estimated)}.")
         if min(len(program.runs), len(rival.runs)) == 1:
-            notes = ["One run shows no spread. Compare again with more repeats.", *notes]
+            reasons.append("One run shows no spread. Compare again with more repeats.")
+    reasons += notes
 
-    sure = worst <= -MARGIN or best > -MARGIN
-    use = "use" if sure else "probably use"
-    choice: Choice
+    task, sure = program.task, worst <= -MARGIN or best > -MARGIN
     if not (sure or estimated):
-        choice, advice = "measure", "measure it again, with more repeats"
-    elif cost.value <= -MARGIN:
+        advice = "measure it again, with more repeats"
+        return Verdict(task, "measure", advice, modes, reasons, rival, sure)
+    use = "use" if sure else "probably use"
+    if cost.value <= -MARGIN:
         proviso = ", if you can accept a longer wait" if may_be_slower else ""
-        choice, advice = "program", f"{use} a program{proviso}"
-    else:
-        proviso = ", unless time matters most" if time.high < -MARGIN else ""
-        choice, advice = "direct", f"{use} {rival.mode} calling{proviso}"
+        return Verdict(task, "program", f"{use} a program{proviso}", modes, reasons, rival, sure)
+    proviso = ", unless time matters most" if time.high < -MARGIN else ""
+    advice = f"{use} {rival.mode} calling{proviso}"
+    return Verdict(task, "direct", advice, modes, reasons, rival, sure)
 
-    reasons = [f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}."]
-    columns = ["program_tokens", "cost", "cost_per_program_token"]
-    length, price, per_token = program.runs[columns].mean()
-    if not isnan(even := break_even_tokens(length, rival.span("cost").value - price, per_token)):
-        whose = "the plan has" if estimated else "the model wrote"
-        breaks_even = f"It breaks even at {even:,.0f} tokens; {whose} {length:,.0f}."
-        reasons.append(breaks_even if even else "No program is short enough to break even.")
-    # No formula predicted the live runs' times, so an estimate of time is only a range.
-    wait = change(time.low, time.high, percent) + " time"
-    reasons.append(f"It takes {wait if estimated else _in_words(time, ' time', estimated)}.")
-    return Verdict(program.task, choice, advice, modes, reasons + notes, rival, sure)
+
+def _break_even(program: Summary, rival: Summary) -> list[str]:
+    mean = program.runs[["program_tokens", "cost", "cost_per_program_token"]].mean()
+    length, saving = mean["program_tokens"], rival.span("cost").value - mean["cost"]
+    even = break_even_tokens(length, saving, mean["cost_per_program_token"])
+    if isnan(even):
+        return []
+    if not even:
+        return ["No program is short enough to break even."]
+    whose = "the plan has" if program.estimated else "the model wrote"
+    return [f"It breaks even at {even:,.0f} tokens; {whose} {length:,.0f}."]
 
 
 def _standard_error(program: Summary, rival: Summary) -> float:
     """Of the difference between the mean costs, as a share of the rival's."""
-    costs = [side.runs["cost"].tolist() for side in (program, rival)]
+    costs = [side.runs["cost"].dropna().tolist() for side in (program, rival)]
     of_the_means = [variance(cost) / len(cost) for cost in costs if len(cost) > 1]
     return sqrt(sum(of_the_means)) / rival.span("cost").value
 

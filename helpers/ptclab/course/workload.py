@@ -10,15 +10,7 @@ import pandas as pd
 from openai import OpenAI
 
 from ..comparison.transcript import Transcript
-from ..estimates import (
-    CONTEXT_WINDOW,
-    DEFAULT_TIMING,
-    EXAMPLE_PRICES,
-    Footprint,
-    Prices,
-    Timing,
-    estimate,
-)
+from ..estimates import CONTEXT_WINDOW, DEFAULT_TIMING, EXAMPLE_PRICES, Prices, Timing
 from ..loop.run import run
 from ..simulator import Plan, Program, Script
 from ..tools.tool import MODES, AnyTool, Mode, tool
@@ -68,9 +60,9 @@ def break_even(
         for mode in MODES:
             # Plain calling waits for every call anyway, so its runs serve every depth.
             rounds = 1 if mode == "plain" else min(depth, calls)
-            took = footprint(mode, calls, result_tokens, rounds)
+            took = transcript(mode, calls, result_tokens, rounds)
             fits = max(took.prompts()) <= CONTEXT_WINDOW
-            figures = estimate(took, prices, timing) if fits else {}
+            figures = took.estimate(prices, timing) if fits else {}
             rows.append({"mode": mode, "calls": calls, **figures})
     ranges = ["cost_low", "cost_high", "seconds_low", "seconds_high"]
     frame = pd.DataFrame(rows, columns=["mode", "calls", "cost", "seconds", *ranges])
@@ -78,13 +70,13 @@ def break_even(
 
 
 @lru_cache(maxsize=4096)
-def footprint(mode: Mode, calls: int, result_tokens: int, rounds: int) -> Footprint:
+def transcript(mode: Mode, calls: int, result_tokens: int, rounds: int) -> Transcript:
     question = QUESTION.format(calls=calls, rounds=rounds)
     budgets: dict[str, Any] = {"max_turns": calls + 2, "max_calls": calls}
     done = run(*_simulator(), question, [_tool(result_tokens, rounds)], mode=mode, **budgets)
     if done.answer != f"The total is {sum(range(calls + 1))}.":
         raise RuntimeError(f"The workload went wrong in {mode} mode: {done.answer}")
-    return Transcript.of(done).as_logged()
+    return Transcript.of(done)
 
 
 @lru_cache

@@ -10,19 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import AutoLocator, FuncFormatter, LogLocator, NullLocator
 
-from ..comparison.advice import advise, saving_by_tool
-from ..comparison.summary import (
-    Measure,
-    Span,
-    Summary,
-    Unit,
-    basis,
-    between,
-    dollars,
-    figure,
-    is_from_logs,
-    summarise,
-)
+from ..comparison.advice import advise, basis, is_from_logs, saving_by_tool
+from ..comparison.display import Span, dollars, figure
+from ..comparison.verdict import Measure, Summary, summarise
 from ..loop.text import clip, verbatim
 from .picture import INK, MODE_COLOURS, MUTED, Picture
 from .widgets import Shown
@@ -49,15 +39,12 @@ def cells(summary: Summary) -> dict[str, str]:
     for column, heading in COUNTS.items():
         if summary.has_usage or not column.endswith("_tokens"):
             row[heading] = f"{summary.runs[column].mean():,.0f}"
-    row["seconds"] = _in_a_cell(summary, summary.span("seconds"), "{:,.1f}".format)
-    cents = summary.span("cost") * 100
-    row["cents"] = _in_a_cell(summary, cents, figure) if summary.has_usage else "no usage"
-    return row
-
-
-def _in_a_cell(summary: Summary, span: Span, unit: Unit) -> str:
-    """An estimate's range starts at the plan as written, which is what the counts describe."""
-    return between(span.low, span.high, unit) if summary.estimated else span.written(unit)
+    for measure, (heading, scale) in MEASURES.items():
+        span = summary.span(measure) * scale
+        unit = figure if measure == "cost" else "{:,.1f}".format
+        # An estimate's range starts at the plan as written, which is what the counts describe.
+        row[heading] = span.range(unit) if summary.estimated else span.written(unit)
+    return row if summary.has_usage else row | {"cents": "no usage"}
 
 
 def scorecard(frame: pd.DataFrame) -> Shown:
@@ -99,9 +86,8 @@ def bars(frame: pd.DataFrame) -> Picture:
         _name_the_rows(axes, tasks if axes is panels[0] else [""] * len(tasks))
     keys = [Patch(color=MODE_COLOURS[mode], label=mode) for mode in modes]
     drawing.legend(handles=keys, loc="outside upper center", ncols=3, frameon=False, fontsize=12)
-    return Picture.of(
-        drawing, f"Bars of cost and seconds for {', '.join(tasks)}. {basis(frame)[0]}"
-    )
+    description = f"Bars of cost and seconds for {', '.join(tasks)}. {basis(frame)[0]}"
+    return Picture.of(drawing, description)
 
 
 def _bars_of_logs(frame: pd.DataFrame) -> Picture:

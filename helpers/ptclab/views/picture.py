@@ -23,7 +23,7 @@ class Picture:
     @classmethod
     def of(cls, figure: Figure, description: str, dpi: int = 110) -> Self:
         buffer = io.BytesIO()
-        make_legible(figure)
+        _make_legible(figure)
         # An opaque card keeps its contrast on a light or a dark page.
         figure.savefig(
             buffer, format="png", dpi=dpi, facecolor="white", metadata={"Software": None}
@@ -40,7 +40,7 @@ class Picture:
         return self.png, {"alt": self.description}
 
 
-def make_legible(figure: Figure) -> None:
+def _make_legible(figure: Figure) -> None:
     """Matplotlib's own font has no Japanese, Thai or Hindi, so borrow the system's fonts for those.
 
     A character that no font has is drawn as its escape.
@@ -48,32 +48,19 @@ def make_legible(figure: Figure) -> None:
     for text in figure.findobj(Text):
         if text.get_text().isascii():
             continue
-        own = _characters(font_manager.findfont(text.get_fontproperties()))
-        families = list(text.get_fontfamily())
-        for character in dict.fromkeys(text.get_text()):
-            if character == "\n" or ord(character) in own:
-                continue
+        for character in dict.fromkeys(text.get_text().replace("\n", "")):
             if family := _family_with(character):
-                families.append(family)
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), family])))
             else:
                 text.set_text(text.get_text().replace(character, ascii(character)[1:-1]))
-        text.set_fontfamily(list(dict.fromkeys(families)))
 
 
 @cache
 def _family_with(character: str) -> str | None:
-    regular = [
-        font
-        for font in font_manager.fontManager.ttflist
+    fonts = font_manager.fontManager.ttflist
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
         # The "last resort" font has every character, each drawn as a box.
-        if (font.style, font.weight) == ("normal", 400) and "Last Resort" not in font.name
-    ]
-    for font in sorted(regular, key=lambda font: ("Sans" not in font.name, font.name)):
-        if ord(character) in _characters(font.fname):
+        regular = (font.style, font.weight) == ("normal", 400) and "Last Resort" not in font.name
+        if regular and font_manager.get_font(font.fname).get_char_index(ord(character)):
             return font.name
     return None
-
-
-@cache
-def _characters(font_file: str) -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_file).get_charmap())

@@ -10,20 +10,12 @@ from pathlib import Path
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..comparison.advice import RunsPerDay, Today, advise
-from ..comparison.summary import basis, dollars, figure
-from ..comparison.verdict import MARGIN, Verdict
+from ..comparison.advice import RunsPerDay, Today, advise, basis
+from ..comparison.display import dollars, figure
+from ..comparison.verdict import MARGIN, Summary
 from ..loop.text import clip
 from .charts import cells
 from .picture import MODE_COLOURS
-
-_TEMPLATES = Environment(
-    loader=PackageLoader("ptclab.views", "."),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
 
 
 def report(
@@ -41,12 +33,14 @@ def report(
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report's file name must end in .html, and {path.name!r} does not.")
-    advice = advise(frame, runs_per_day, today)
-    page = _TEMPLATES.get_template("report.html.jinja").render(
+    templates = Environment(
+        loader=PackageLoader("ptclab.views", "."), autoescape=True, undefined=StrictUndefined
+    )
+    templates.filters["row"] = _row
+    page = templates.get_template("report.html.jinja").render(
         title=title,
         basis=basis(frame),
-        advice=advice,
-        tasks=[(verdict, _rows(verdict)) for verdict in advice.verdicts],
+        advice=advise(frame, runs_per_day, today),
         sources=set(frame.get("figures", ())),
         models=list(dict.fromkeys(frame.get("model", ()))),
         margin=f"{MARGIN:.0%}",
@@ -59,10 +53,9 @@ def report(
     return path
 
 
-def _rows(verdict: Verdict) -> list[dict[str, object]]:
-    rows: list[dict[str, object]] = []
-    for each in verdict.modes.values():
-        cost = each.span("cost") if each.has_usage and not each.problem else None
-        cents = {"cents": (cost * 100).written(figure)} if cost else {}
-        rows.append({**cells(each), **cents, "mode": each.mode, "cost": cost})
-    return rows
+def _row(summary: Summary) -> dict[str, object]:
+    row = {**cells(summary), "mode": summary.mode}
+    if summary.problem or not summary.has_usage:
+        return {**row, "cost": None}
+    cost = summary.span("cost")
+    return {**row, "cost": cost, "cents": (cost * 100).written(figure)}
