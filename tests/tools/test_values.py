@@ -12,7 +12,7 @@ import pytest
 
 from ptclab import RunError, tool
 from ptclab.course import run_program
-from ptclab.tools.values import differences, to_json
+from ptclab.tools.values import differences, to_data
 
 SEEDS = range(300)
 KEYS = ["a", "b", "1", 1, 2, 404, True, None, 1.5, "", "__proto__", "é😀", date(2026, 3, 16), 2**60]
@@ -120,7 +120,7 @@ def test_a_value_that_a_program_passes_back_is_the_one_that_it_was_given():
     given, taken = {}, {}
     for seed in SEEDS:
         try:
-            given[seed] = json.loads(to_json(nest(random.Random(seed))))
+            given[seed] = to_data(nest(random.Random(seed)))
         except ValueError:
             continue
 

@@ -197,7 +197,7 @@ def exact_arguments(text: str, origin: Origin, annotated: Schema) -> Any:
             return value
         if not isinstance(value, int) and not math.isfinite(value):
             raise ValueError(f"{values.place_of('', *path)}: JSON has no infinity and no NaN")
-        is_safe = abs(value) <= values.LARGEST_SAFE_INTEGER
+        is_safe = -values.LARGEST_SAFE_INTEGER <= value <= values.LARGEST_SAFE_INTEGER
         may_be_rounded = origin == "programmatic" and not is_safe
         if not (may_be_rounded or isinstance(value, Decimal)):
             return value
@@ -255,7 +255,9 @@ class Results:
         data = values.to_data(result, for_program=for_program)
         if for_program:
             self._checker.check(data, "result")
-        text = values.json_text(data)
+        # In a direct call, a number that is too long for a float keeps its digits, as a string.
+        text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, default=str)
+        text.encode()  # half of a surrogate pair could never be sent
         if len(text) > MAX_OUTPUT_CHARACTERS:
             raise ValueError(f"it is over the service's {MAX_OUTPUT_CHARACTERS:,} characters")
         return text

@@ -31,18 +31,6 @@ def to_data(value: object, place: str = "result", *, for_program: bool = True) -
     return Converter(for_program).to_data(value, place)
 
 
-def to_json(value: object, place: str = "result", *, for_program: bool = True) -> str:
-    """Return a value as JSON text. With `for_program`, JavaScript reads it without loss."""
-    return json_text(to_data(value, place, for_program=for_program))
-
-
-def json_text(data: Any) -> str:
-    """Write converted data. A number that is too long for a float keeps its digits, as a string."""
-    text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, default=str)
-    text.encode()  # half of a surrogate pair could never be sent
-    return text
-
-
 def from_json(text: str) -> Any:
     """Parse JSON without loss: a number with more digits than a float holds is a Decimal."""
 
