@@ -2,6 +2,7 @@
 
 import json
 import re
+import ssl
 import tempfile
 from collections.abc import Callable, Iterable
 from ipaddress import ip_address
@@ -46,6 +47,17 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def certificate_advice(error: BaseException | None) -> str:
+    """What to add to a connection error's message, if an untrusted certificate caused it."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    advice = (
+        ". If your company signs its own certificates, set SSL_CERT_FILE to the path of its "
+        "root certificate (a .pem file), and restart Python or the kernel."
+    )
+    return advice if error else ""
 
 
 class ExtraText(str):

@@ -9,6 +9,7 @@ import pytest
 from mock_endpoint import failure, model, reply
 from older_azure import older_deployment
 from support import QUESTION, STOCK_TOOLS, call, replayed, says
+from werkzeug.serving import make_ssl_devcert
 
 from ptclab import RunError, connect, definitions, equals, run, tool
 from ptclab.common import ENCRYPTED_REASONING, PROGRAMS
@@ -125,6 +126,14 @@ def test_a_fastapi_servers_422_arrives_whole_and_is_shown(endpoint):
     assert raised.value.body["detail"] == detail
     with pytest.raises(RunError, match=r"top_p.*Should be at most 1"):
         run(client, name, QUESTION, top_p=2)
+
+
+def test_a_companys_own_certificate_is_named_and_not_retried(endpoint, tmp_path):
+    endpoint(model(), tls=make_ssl_devcert(str(tmp_path / "company"), host="localhost"))
+    waits = []
+    with pytest.raises(RunError, match="SSL_CERT_FILE"):
+        run(*connect(), "Hi", on_wait=waits.append)
+    assert not waits
 
 
 @pytest.mark.parametrize(("mode", "at_once"), [("plain", 1), ("parallel", 2)])

@@ -8,7 +8,7 @@ import httpx2
 import pydantic_core
 from openai import APIConnectionError, APIStatusError, APITimeoutError, OpenAI, RequestOptions
 
-from ....common import Item, send_with_extras, without_secrets
+from ....common import Item, certificate_advice, send_with_extras, without_secrets
 from ..conversation import ServiceError, text_of
 from .request import text_message
 
@@ -75,7 +75,8 @@ class Endpoint:
             raise bad_gateway(f"The model at {self._host} did not answer in time.", 504) from None
         except APIConnectionError as error:
             message = f"No reply from the model at {self._host}: {error.__cause__ or error}"
-            raise bad_gateway(self._blanked(message), retry=True) from None
+            advice = certificate_advice(error)
+            raise bad_gateway(self._blanked(message) + advice, retry=not advice) from None
         except Exception as error:  # from the client's token provider, before anything was sent
             raise ServiceError(f"Signing in to {self._host} failed: {error}", status=401) from None
 

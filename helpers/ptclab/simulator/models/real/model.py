@@ -31,8 +31,6 @@ class RealModel:
     `format_allows_calls` says that the endpoint lets it call a tool under a `text.format`.
     """
 
-    answers_late = False
-
     def __init__(self, upstream: OpenAI, name: str, *, format_allows_calls: bool = False) -> None:
         self.name, self.format_allows_calls = name, format_allows_calls
         self.respond = Endpoint(upstream).respond
