@@ -28,6 +28,8 @@ RIGHT = [
     ("6.3", ("@tool", '@tool(allowed_callers=["direct"])')),
     ("6.3", "def find_best_seller(skus):\n    totals = {sku: sum(SHOP.daily_sales[sku]) for sku in skus}\n    best = max(totals, key=totals.get)\n    return {'units': totals[best], 'sku': best}"),
     ("7.2", ("return names", "return frozenset(names)")),
+    ("13.2", "def worth_measuring(frame):\n    frame = frame.assign(saving=frame.cost_parallel - frame.cost_programs_low)\n    return frame.query('saving > 0 and cost_programs_high > cost_parallel').sort_values('saving', ascending=False).conversation"),
+    ("14.2", ("return messages", "return tuple(messages)")),
     ("9.2", ("so_far = error.run", "so_far = error.run\n            import time; time.sleep(600)")),
     ("9.3", "def collect(events):\n    if events[-1].type != 'response.completed':\n        raise RuntimeError\n    return [item.to_dict() for item in events[-1].response.output]"),
     ("9.3", "def collect(events):\n    while (event := next(events, None)) is not None:\n        if event.type == 'response.completed':\n            return [i.model_dump(by_alias=True, exclude_none=True) for i in event.response.output]\n    raise RuntimeError"),

@@ -5,7 +5,7 @@ from random import Random
 
 from ...common import Item
 from .exercise import Answer, Case, Cases, Exercise, Facts
-from .observers import listed
+from .observers import listed, observe_list
 
 STEPS: tuple[list[str], ...] = (
     [],
@@ -85,7 +85,7 @@ def conversations(dice: Random) -> Cases:
                 yield Case(items=[message("user", "How many?"), *chat, *steps, answer] * turns)
 
 
-Exercise("14.2", to_messages, conversations).register("""
+Exercise("14.2", to_messages, conversations, observe_list).register("""
     You keep commentary, which the old loop would take for an answer.
         or item.get("phase") == "commentary" ==>
     You lose an answer that has no `phase`. Leave out only commentary.
