@@ -139,6 +139,7 @@ def test_the_sdks_stream_helper_assembles_the_same_response(client):
         ({"input": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "does not support"),
         ({"tool_choice": {"type": "function", "name": "get_demand"}}, "does not support"),
         ({"input": [{"type": "compaction"}]}, r"does not support the type 'compaction' at 'input"),
+        ({"temperature": "hot"}, "Invalid 'temperature'"),
         ({"max_turn": 3}, "Unknown parameter"),
         ({"tools": [TOOLS[0] | {"allowed_callers": []}]}, "allowed_callers"),
         ({"tools": [TOOLS[0] | {"name": "a b"}]}, "name"),

@@ -57,7 +57,7 @@ def bridged():
 def test_every_option_of_the_sdk_is_accounted_for():
     in_the_sdk = ResponseCreateParamsStreaming.__annotations__.keys()
     assert in_the_sdk == PROTOCOL | STEERING.keys() | REFUSED.keys()
-    assert in_the_sdk >= validation.Body.__annotations__.keys() | set(validation.REFUSED_OPTIONS)
+    assert in_the_sdk == validation.Body.__annotations__.keys() | set(validation.REFUSED_OPTIONS)
 
 
 @pytest.mark.parametrize(

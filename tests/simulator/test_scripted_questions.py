@@ -93,8 +93,11 @@ def test_a_plans_search_loads_a_tool_from_a_group():
     assert (call.namespace, call.name) == ("shop", "get_inventory")
 
 
-def test_no_plan_offers_the_nearest_questions_and_a_real_model():
-    text = ask("Which orders were late last year?").output_text
+@pytest.mark.parametrize(
+    "question", ["Which orders were late last year?", "which orders are delayed for cus_2"]
+)
+def test_no_plan_offers_the_nearest_questions_and_a_real_model(question):
+    text = ask(question).output_text
     offered = re.findall(r"(?m)^- (.+)", text)
     assert len(offered) == 3
     assert offered[0] == "Which of cus_3's orders are late, and where are they?"

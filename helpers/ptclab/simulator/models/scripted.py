@@ -5,7 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -90,11 +90,21 @@ class ScriptedModel:
 
 
 def _no_plan(prompt: str, plans: Sequence[Plan]) -> Say:
-    known = {plan.question for plan in plans if plan.question}
-    nearest = get_close_matches(prompt[:300], known, n=3, cutoff=0)
+    asked = prompt[:300].lower()
+
+    def nearness(question: str) -> float:
+        shared_words = _long_words(asked) & _long_words(question.lower())
+        return len(shared_words) + 4 * SequenceMatcher(None, asked, question[:300].lower()).ratio()
+
+    known = dict.fromkeys(plan.question for plan in plans if plan.question)
+    nearest = sorted(known, key=nearness, reverse=True)[:3]
     listed = "".join(f"\n- {question}" for question in nearest)
     offer = f" The nearest questions that I know are:\n{listed}" if nearest else ""
     return Say(f"{NO_PLAN}{offer}\n\n{WAYS_ON}", no_plan=True)
+
+
+def _long_words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in re.findall(r"[^\W\d_]{4,}", text)}
 
 
 def _one_program(program: Program, *search_for: str) -> Script:

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Required
 
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
-from openai.types.responses.response_input_param import Program, ProgramOutput
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, from_json
 from typing_extensions import TypedDict
@@ -29,7 +27,6 @@ from ..models.conversation import (
 from ..models.schemas import why_not_strict
 from .items import fingerprint, reasoning_id
 
-OPTIONS = ResponseCreateParamsStreaming.__annotations__.keys()
 REFUSED_OPTIONS = ("background", "conversation", "prompt")
 """Each needs an endpoint that the simulator lacks: polling, conversations or saved prompts."""
 
@@ -91,8 +88,6 @@ Tool = Annotated[FunctionTool | Namespace | ProgramsTool | SearchTool, BY_TYPE]
 
 
 class Body(TypedDict, total=False):
-    """The options that the simulator reads. The others only steer or label a real model's work."""
-
     model: Required[str]
     input: Required[Annotated[list[Item], Field(max_length=limits.INPUT_ITEMS)]]
     tools: Annotated[list[Tool], Field(max_length=limits.TOOLS)] | None
@@ -102,10 +97,30 @@ class Body(TypedDict, total=False):
     max_output_tokens: Annotated[int, Field(ge=16)] | None
     parallel_tool_calls: bool | None
     previous_response_id: str | None
-    prompt_cache_options: Item | None
     store: bool | None
     stream: bool | None
     text: Text | None
+    # These steer or label a real model's work. The scripted model ignores them.
+    access_programs: Item | None
+    background_options: Item | None
+    context_management: list[Item] | None
+    image: Item | None
+    max_tool_calls: int | None
+    metadata: Item | None
+    moderation: Item | None
+    prompt_cache_key: str | None
+    prompt_cache_options: Item | None
+    prompt_cache_retention: str | None
+    reasoning: Item | None
+    safety_identifier: str | None
+    service_tier: str | None
+    storage_routing: Item | None
+    stream_options: Item | None
+    temperature: float | None
+    top_logprobs: int | None
+    top_p: float | None
+    truncation: str | None
+    user: str | None
 
 
 class TextPart(TypedDict, total=False):
@@ -152,6 +167,22 @@ class Reasoning(TypedDict, total=False):
     content: list[Item] | None
     encrypted_content: str | None
     status: Status
+
+
+class Program(TypedDict):
+    type: Literal["program"]
+    id: str
+    call_id: str
+    code: str
+    fingerprint: str
+
+
+class ProgramOutput(TypedDict):
+    type: Literal["program_output"]
+    id: str
+    call_id: str
+    result: str
+    status: Literal["completed", "incomplete"]
 
 
 class FunctionCall(Replayed, Async, total=False):
@@ -214,8 +245,7 @@ def checked_body(raw: bytes, *, typed_messages: bool, real: bool) -> Item:
         body.setdefault("input", [])
     if isinstance(body.get("input"), str):
         body["input"] = [{"type": "message", "role": "user", "content": body["input"]}]
-    steering = OPTIONS - Body.__annotations__.keys()
-    _check(_BODY, {name: value for name, value in body.items() if name not in steering})
+    _check(_BODY, body)
     if (body.get("prompt_cache_options") or {}).get("prewarm"):
         raise unsupported("warming the prompt cache", "prompt_cache_options.prewarm")
 
@@ -224,17 +254,17 @@ def checked_body(raw: bytes, *, typed_messages: bool, real: bool) -> Item:
             item.setdefault("type", "message")
         elif item.keys() == {"id"}:
             item["type"] = "item_reference"
-        if not real and _has_media(item):
-            raise unsupported("images or files with its scripted model", "input")
+        if not real and isinstance(item.get("content"), list):
+            _refuse_media(item["content"])
     # An item may keep what a real model's endpoint added to it, such as a signature.
     _check(_INPUT, {"input": body["input"]}, extra="allow" if real else "forbid")
     return body
 
 
-def _has_media(item: Item) -> bool:
-    parts = item["content"] if isinstance(item.get("content"), list) else []
-    kinds = [part.get("type") for part in parts if isinstance(part, dict)]
-    return "input_image" in kinds or "input_file" in kinds
+def _refuse_media(parts: list[object]) -> None:
+    for part in parts:
+        if isinstance(part, dict) and part.get("type") in ("input_image", "input_file"):
+            raise unsupported("images or files with its scripted model", "input")
 
 
 def _check(
