@@ -67,6 +67,7 @@ DIAGNOSED = [
     ("7.2", "def loaded_names(entries, history):\n    return {e['name'] for e in entries + history if 'name' in e and not e.get('defer_loading')}", "functions that were called"),
     ("8.1", "def authorize(user, call):\n    if call.name == 'list_orders':\n        return call.arguments['customer_id'] == user\n    order = SHOP.orders.get(call.arguments.get('order_id'), {})\n    return order.get('customer_id', call.arguments.get('customer_id')) == user", "You allow any tool"),
     ("8.2", ('approved.append(order["total"])', 'approved[:] = [order["total"]]'), "only the last refund"),
+    ("8.3", "let total = 0;\nconst denied = [];\nfor (const id in ids) {\n  const spend = await tools.get_spend({ customer_id: id });\n  if (spend.status === 'denied') denied.push(id); else total += spend.amount;\n}\ntext(denied.length ? { denied } : { total });", "positions (0, 1, …) in place of ids"),
     ("9.1", ("    if key not in ledger:", "    ledger = ledger or {}\n    if key not in ledger:"), "in that same dict"),
     ("10.1", "def make_check(expected, depots):\n    return mentions(expected, but_not=depots)", "rejects every answer"),
     ("10.2", ("* 30", "* 30 / 100"), "already in dollars"),

@@ -184,4 +184,7 @@ Exercise("8.3", HONEST_TOTAL, spendings, observe_total).register("""
         { denied } ==> { denied, total }
     You print `denied` even when it is empty. In JavaScript an empty array counts as true.
         denied.length > 0 ==> denied
+    You call the tool with positions (0, 1, …) in place of ids, as `for…in` gives. `for…of` gives
+    the items.
+        ids.map ==> Object.keys(ids).map
 """)
