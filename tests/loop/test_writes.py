@@ -283,6 +283,16 @@ def test_a_write_that_cannot_be_marked_beside_its_file_does_not_start(saved):
     assert (approved(loaded, paying(paid.append)), paid) == ("Paid.", [5])
 
 
+def test_a_full_disk_leaves_no_mark_behind(saved, monkeypatch):
+    def full(_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        assert approved(load(saved), paying(str)) == "denied"
+    assert approved(load(saved), paying(str)) == "Paid."
+
+
 def test_a_home_folder_that_cannot_be_written_is_no_obstacle(saved, users_marks):
     users_marks.parent.mkdir(exist_ok=True)
     users_marks.touch()

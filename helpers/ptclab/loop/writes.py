@@ -195,9 +195,13 @@ def _words_in(file: Path) -> str:
 def _add_mark(run: Run, call: Call, folder: Path) -> Path:
     mark = _next_mark(run, folder)
     mark.mkdir(parents=True)
-    with open(mark / _name(run, call), "xb", 0, opener=partial(os.open, mode=0o600)) as file:
-        file.write(_in_words(call).encode())
-        os.fsync(file.fileno())
+    try:
+        with open(mark / _name(run, call), "xb", 0, opener=partial(os.open, mode=0o600)) as file:
+            file.write(_in_words(call).encode())
+            os.fsync(file.fileno())
+    except BaseException:
+        rmtree(mark)  # half a mark would hold back every write
+        raise
     return mark
 
 
