@@ -204,13 +204,14 @@ def test_the_break_even_length_is_where_the_program_costs_what_its_rival_does():
         ),
         (
             [(10, 8, 4, 20)],
-            "Switch to parallel tool calls, which saves up to $60.00 of today's $300 a month. "
-            "Do not adopt programs without a live trial: they would cost between $120 less and "
-            "$360 more than parallel calls.",
+            "Switch to parallel calls, a small change that saves up to $60.00 of today's $300 a "
+            "month. Do not adopt programs without a live trial: at best they save another $120 "
+            "(50%), but at worst they cost $360 more.",
         ),
         (
             [(10, 10, 9.5, 20)],
-            "Keep calling tools as you do, at $300 a month. Do not adopt programs:",
+            "Keep calling tools as you do, at $300 a month. Do not adopt programs: at best they "
+            "save another $15.00 (5%), short of the 10% that would justify the work",
         ),
     ],
 )
@@ -227,12 +228,37 @@ def test_advice_on_a_log_names_conversations_tools_and_gaps():
     )
     text = recommend(rows)
     assert "of today's $30.00 for these conversations" in text
-    assert "gain most: records 3 and 2. Their programs break even at 1 to 250 tokens" in text
+    assert "measuring are records 3 and 2. Their programs break even at 1 to 250 tokens" in text
     assert "hold the gain are get_b (81%) and get_a (19%)" in text
     assert "which change nothing: get_a and get_b." in text
     assert "lacked reasoning tokens and tool definitions (in 1)" in text
     assert recommend(pd.read_csv(io.StringIO(rows.to_csv()))) == text
     assert "has no tool calls" in recommend(rows.assign(tool_calls=0))
+
+
+def test_the_conversations_in_doubt_are_measured_before_the_sure_ones():
+    sure, in_doubt = conversation(1, 10, 10, 1, 2), conversation(2, 10, 10, 9, 20)
+    assert "are records 2. " in recommend(frame(sure, in_doubt))
+    assert "are records 1. " in recommend(frame(sure))
+
+
+@pytest.mark.parametrize(("even", "use"), [(1400, "probably use"), (1600, "use")])
+def test_an_estimate_is_unsure_where_a_real_program_could_be_too_long(even, use):
+    lengths = {"program_tokens": 100, "cost_per_program_token": 8 / (even - 100)}
+    text = recommend(frame(row("parallel", (10, 10)), row("programmatic", (2, 3), **lengths)))
+    assert text.startswith(f"t: {use} a program.") and f"even at {even:,} tokens" in text
+
+
+def test_a_program_gets_no_credit_for_parallel_calls_and_its_wait_is_against_todays():
+    rows = frame(row("plain", 30, 20), row("parallel", 20, 5), row("programmatic", 10, 10))
+    text = recommend(rows, 1, today="plain")
+    assert "$600 of today's $900 a month, of which parallel calls alone would save $300." in text
+    assert "longer wait" not in text and "longer wait" in recommend(rows, 1, today="parallel")
+
+
+def test_a_tie_between_the_direct_modes_asks_for_no_change():
+    rows = frame(row("plain", 1), row("parallel", 1), row("programmatic", 2))
+    assert recommend(rows).startswith("t: keep direct calls.")
 
 
 def test_a_quiet_agents_log_is_priced_with_a_cold_cache():

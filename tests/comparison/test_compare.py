@@ -486,7 +486,8 @@ def test_a_greeting_does_not_change_the_verdict(client, runs_per_day):
         text = recommend(results, runs_per_day)
         changes.append(re.search(r"results: (.*)\n.*costs about (\d+)% less", text).groups())
     assert changes[0][0] == changes[1][0] and abs(int(changes[0][1]) - int(changes[1][1])) <= 1
-    assert changes[0][0].startswith("use a program") == (runs_per_day == 5000)
+    assert (int(changes[0][1]) > 50) == (runs_per_day == 5000)  # only then is the prefix cached
+    assert "starts with an empty cache" in repr(scorecard(results))
 
 
 @pytest.mark.parametrize(

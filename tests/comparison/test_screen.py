@@ -6,6 +6,7 @@ import subprocess
 import sys
 from random import Random
 
+import pandas as pd
 import pytest
 from openai.types.chat import ChatCompletionMessage
 from pandas.testing import assert_frame_equal
@@ -231,6 +232,26 @@ def test_a_write_that_the_log_never_calls_is_named_and_changes_nothing(capsys):
         screen(SHOP_LOG, [print])
 
 
+@pytest.mark.parametrize("name", ["cancel*", "cancel_order, refund", ""])
+def test_a_write_that_no_tool_could_be_named_is_refused(name):
+    with pytest.raises(ValueError, match="each tool's whole name"):
+        screen(SHOP_LOG, [name])
+
+
+def test_a_data_frame_is_read_and_its_missing_values_are_missing():
+    records = [{"messages": chat()}, {"input": chat()[1:], "instructions": "Be long."}, SHOP_LOG[0]]
+    assert_same(pd.DataFrame(records), records)
+    assert_same([pd.DataFrame(chat()).to_dict("records")], [chat()])
+
+
+def test_records_with_trimmed_history_are_said_to_count_twice(capsys):
+    turns = [message for n in range(5) for message in (user(f"Question {n}"), says(f"Answer {n}"))]
+    frame = screen([turns[max(end - 6, 0) : end] for end in range(2, 11, 2)], [])
+    assert list(frame.lacked.str.contains("trimmed")) == [False, True, True]
+    assert "count earlier turns again: 2." in capsys.readouterr().out
+    assert not screen(shop_logs(), WRITES).lacked.str.contains("trimmed").any()
+
+
 def test_the_prices_are_the_readers():
     cheap, dear = (screen([chat()], [], prices=Prices(n, n, n)).cost[0] for n in (1, 3))
     assert dear == pytest.approx(3 * cheap)
@@ -412,7 +433,7 @@ RETAIL_WRITES = [
 def test_the_public_chat_logs(name, writes, counts, dollars, lacked):
     frame = screen(PUBLIC / name, writes)
     assert totals(frame) == counts
-    assert frame.lacked.str.contains(lacked).all()
+    assert frame.lacked.str.contains(lacked).all() and not frame.lacked.str.contains("trim").any()
     assert frame.cost.sum() == pytest.approx(dollars, rel=0.15)  # an independent estimate
     assert frame.cost_parallel.sum() < frame.cost.sum() < frame.cost_programs_high.sum()
 

@@ -87,10 +87,7 @@ def test_the_worksheet_ends_in_a_report_that_follows_the_engineers_figures(works
     graded = names["results"].query("task != 'altitude <b>'")
     assert len(names["results"]) == 9 and list(graded.correct) == [True] * 6
     advice = names["recommend"](names["results"])
-    assert (
-        re.search("altitude <b>: use (plain|parallel) calling", advice)
-        and "cancellations: use a program" in advice
-    )
+    assert "altitude <b>: keep direct calls" in advice and "cancellations: use a program" in advice
     page = names["page"].read_text(encoding="utf-8")
     assert "altitude &lt;b&gt;" in page and "Kennedy" not in page
 
@@ -104,6 +101,18 @@ def test_every_definition_is_shown_and_a_write_is_direct_and_never_run(worksheet
     callers = {each["name"]: each["allowed_callers"] for each in shown if "name" in each}
     assert len(callers) == 13 and callers["delete_flight"] == ["direct"]
     assert worksheet.user_ns["deleted"] == []
+
+
+def test_the_lessons_plan_for_a_read_and_then_a_write_gets_a_verdict(worksheet):
+    text = next(cell.source for cell in cells("10") if "DirectCall" in cell.source)
+    code = re.search(r"(?s)```python(.*?)```", text)[1]
+    reads = 'await tools.get_airport({ faa: "JFK" }); text({ order_id: 51 })'
+    names = worksheet.user_ns | {"FIND_ORDER": reads}
+    exec(code.replace('"cancel_order", order_id', '"delete_flight", flight'), names)
+    service = names["connect"](offline=True, plans=[names["Plan"]("Go.", names["cancellation"])])
+    results = names["compare"](*service, names["Task"]("t", "Go.", names["TOOLS"]))
+    assert set(results.ended) == {"answered"} and list(results.tool_calls) == [2, 2, 2]
+    assert "no verdict" not in names["recommend"](results) and names["deleted"] == []
 
 
 def test_the_system_prompt_is_counted(worksheet):

@@ -90,7 +90,8 @@ def test_a_measured_bar_is_the_mean_with_the_spread_of_its_repeats(drawn):
 def test_a_logs_bars_show_each_choice_and_the_tools_that_hold_the_gain(drawn):
     bars(frame(conversation(1, 10, 8, 6, 20)))
     costs, savings = drawn[0].axes
-    assert [end for *_, end in bars_on(costs)] == [10, 8, 6, 20]
+    assert [end for *_, end in bars_on(costs)] == [10, 8, 0, 20]  # the range has no solid part
+    assert list(costs.lines[0].get_xdata()) == [6, 20]
     assert [label.get_text() for label in savings.get_yticklabels()] == ["get_a", "get_b"]
     assert [bar.get_width() for bar in savings.patches] == [3, 1]
 

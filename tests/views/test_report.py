@@ -22,6 +22,7 @@ def test_the_report_has_the_verdict_the_figures_and_their_bars(tmp_path):
     )
     html = page(tmp_path, results, runs_per_day=100)
     for words in (
+        "tool calling for 1 chosen task?",
         "Use programs for",
         "saves about $126 of today&#39;s $180 a month",
         "6.00 (4.00 to 9.00)",
@@ -66,7 +67,8 @@ def test_a_logs_report_holds_no_message_argument_or_result(tmp_path):
     said = [{"role": role, "content": "SECRET"} for role in ("system", "user", "assistant")]
     html = page(tmp_path, screen([[*said[:2], *look * 3, said[2]]], writes=[]), runs_per_day=99)
     assert "SECRET" not in html and "&lt;b&gt;look" in html and "<b>look" not in html
-    assert html.index("tool calls, which saves") < html.index("As logged") < html.index("lacked")
+    assert "tool calling for all our traffic?" in html
+    assert html.index("a small change that saves") < html.index("As logged") < html.index("lacked")
 
 
 def eight_tasks():

@@ -120,7 +120,7 @@ def basis(frame: pd.DataFrame) -> list[str]:
     sources, sentences = set(frame["figures"]), []
     if "estimated" in sources:
         sentences.append(f"Estimated with the simulator's scripted model, {prices}.")
-        sentences.append("Each range runs from the scripted steps to what real models have done.")
+        sentences.append("Each range runs from the plan to longer programs with typical reasoning.")
     if "measured" in sources:
         sentences.append(f"Measured on the deployment, {prices}.")
     if "local runtime" in sources:
@@ -152,7 +152,7 @@ def _for_tasks(rows: pd.DataFrame, runs_per_day: RunsPerDay | None, today: Today
     warm = rows["task"].map(daily) >= WARM_FROM
     saved = rows["cold_start_cost"] * warm
     costs = {name: rows[name] - saved for name in ("cost", "cost_low", "cost_high")}
-    advice = Advice(verdicts=verdicts(rows.assign(**costs)))
+    advice = Advice(verdicts=verdicts(rows.assign(**costs), today))
     in_use = [each for each in advice.verdicts if daily.get(each.task) or not daily]
     gaining = [each for each in in_use if each.choice == "program"]
     to_parallel = today != "parallel" and any(map(_moves_to_parallel, in_use))
@@ -250,6 +250,9 @@ def _add_the_month(
         outcome = f"That leaves the cost at {dollars(before)} a month"
     elif today or in_parallel == before:
         outcome = f"That saves about {saved} of today's {dollars(before)} a month"
+        if after < in_parallel < before:
+            alone = dollars(_less(before, in_parallel))
+            outcome += f", of which parallel calls alone would save {alone}"
     else:
         otherwise = dollars(_less(in_parallel, after)) if in_parallel > after else "nothing"
         outcome = (
@@ -340,13 +343,9 @@ def _add_the_choice(advice: Advice, rows: pd.DataFrame) -> None:
     else:
         action = f"Keep calling tools as you do, at {dollars(today)} {advice.period}."
         if to_parallel:
-            action = f"Switch to parallel tool calls, which saves up to {saving(nowhere)}."
-        unless = " without a live trial" if may_pay else ""
-        best, worst = _less(where_chosen.low, parallel), _less(everywhere.high, parallel)
-        advice.recommendation = (
-            f"{action} Do not adopt programs{unless}: "
-            f"they would cost {change(best, worst, dollars)} than parallel calls."
-        )
+            action = f"Switch to parallel calls, a small change that saves up to {saving(nowhere)}."
+        against = _against_programs(parallel, where_chosen.low, everywhere.high, may_pay)
+        advice.recommendation = f"{action} {against}"
 
     advice.options = [
         Option("As logged", "plain", Span(today, today, today)),
@@ -360,6 +359,16 @@ def _add_the_choice(advice: Advice, rows: pd.DataFrame) -> None:
         advice.changes.append(_FOR_PARALLEL_CALLS)
     if may_pay:
         advice.changes.append(_FOR_PROGRAMS)
+
+
+def _against_programs(parallel: float, best: float, worst: float, may_pay: bool) -> str:
+    saved, added = _less(parallel, best), _less(worst, parallel)
+    at_best = f"at best they save another {dollars(saved)} ({percent(saved / (parallel or 1))})"
+    at_worst = f"at worst they cost {change(added, added, dollars)}"
+    if may_pay:
+        return f"Do not adopt programs without a live trial: {at_best}, but {at_worst}."
+    too_little = f"short of the {MARGIN:.0%} that would justify the work"
+    return f"Do not adopt programs: {at_best}, {too_little}, and {at_worst}."
 
 
 def _where_the_gain_is(rows: pd.DataFrame) -> list[str]:
@@ -384,14 +393,15 @@ def _where_the_gain_is(rows: pd.DataFrame) -> list[str]:
 
 def _worth_measuring(frame: pd.DataFrame) -> list[str]:
     savings = frame["cost_parallel"] - frame["cost_programs_low"]
-    best = frame.loc[savings[savings > 0].nlargest(5).index]
+    in_doubt = (savings > 0) & (frame["cost_programs_high"] > frame["cost_parallel"])
+    best = frame.loc[savings[in_doubt if in_doubt.any() else savings > 0].nlargest(5).index]
     if best.empty:
         return []
     each_mode = best[["cost", "cost_parallel", "cost_programs_high"]]
     names, lengths = list(map(str, best["conversation"])), best["break_even_tokens"]
     span = between(lengths.min(), lengths.max(), "{:,.0f}".format)
     return [
-        f"To check this, measure the conversations that gain most: records {listed(names)}. "
+        f"The conversations most worth measuring are records {listed(names)}. "
         f"Their programs break even at {span} tokens.",
         _cost_of_measuring(each_mode.add(best["cold_start_cost_programs"], axis=0).sum().sum()),
     ]
@@ -417,5 +427,5 @@ def _what_the_log_held(rows: pd.DataFrame) -> list[str]:
         ]
     lacked = Counter(what for text in rows["lacked"].dropna() for what in text.split("; ") if what)
     if gaps := [what if n == len(rows) else f"{what} (in {n:,})" for what, n in lacked.items()]:
-        lines.append(f"The log lacked {listed(gaps)}, so the real cost may be higher.")
+        lines.append(f"The log lacked {listed(gaps)}, so the real cost may differ.")
     return lines

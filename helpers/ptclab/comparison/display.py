@@ -25,6 +25,11 @@ class Span:
     def __mul__(self, factor: float) -> Span:
         return Span(self.low * factor, self.value * factor, self.high * factor)
 
+    @property
+    def solid(self) -> float:
+        """How far its bar is solid. A range with no best estimate inside it is pale throughout."""
+        return 0 if self.value == self.low < self.high else self.value
+
     def range(self, unit: Unit) -> str:
         return between(self.low, self.high, unit)
 

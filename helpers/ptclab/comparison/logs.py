@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
 from functools import cache, lru_cache
 from io import TextIOWrapper
+from math import isnan
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypeGuard, get_args
@@ -59,6 +60,8 @@ class Record(NamedTuple):
 
 def read_conversations(logs: str | PathLike[str] | Iterable[Any]) -> list[Record]:
     """Return the longest record of each conversation, in the order of the log."""
+    if hasattr(logs, "columns") and hasattr(logs, "to_dict"):  # a DataFrame, with a record a row
+        logs = logs.to_dict("records")
     if isinstance(logs, str | PathLike):
         values = _values_in_file(Path(logs).expanduser())
     elif isinstance(logs, Sized) and len(logs) > MAX_RECORDS:
@@ -248,6 +251,8 @@ def _text(value: Any) -> str:
 
 def _parsed(value: Any) -> Any:
     """Exports keep lists and objects as JSON text, and the SDK keeps them as models."""
+    if isinstance(value, dict):  # pandas gives NaN for a missing value
+        return {k: v for k, v in value.items() if not (isinstance(v, float) and isnan(v))}
     if isinstance(value, str) and value.startswith(("[", "{")):
         with suppress(ValueError):
             return json.loads(value)
@@ -267,6 +272,17 @@ def _merged(records: Iterable[Record]) -> list[Record]:
         if history not in starts:
             whole.setdefault(history, []).append(record)
     return sorted((each for same in whole.values() for each in same), key=lambda r: r.number)
+
+
+def trimmed(conversations: list[Record]) -> set[int]:
+    """Return the numbers of the records whose first three events are in the middle of another."""
+    openings, middles = {}, set()
+    for record in conversations:
+        events = list(_identity(record.events))
+        threes = list(map(hash, zip(events, events[1:], events[2:], strict=False)))
+        openings[record.number] = threes[0] if threes else None
+        middles.update(threes[1:])
+    return {number for number, opening in openings.items() if opening in middles}
 
 
 def _identity(events: Sequence[Event]) -> Iterator[object]:

@@ -89,7 +89,7 @@ def _fault_of_the_plan(task: Task, run: Run) -> tuple[str, str]:
     for tool in task.tools:
         kept_from_programs = tool.writes and "programmatic" not in tool.allowed_callers
         if kept_from_programs and f"tools.{tool.name}(" in "".join(run.programs):
-            advice = "End the plan before that call, or make it a DirectCall."
+            advice = "Make that step of the plan a DirectCall, as lesson 10 shows."
             return "would write", f"{tool.name} writes, so a program cannot call it. {advice}"
     return "plan failed", run.answer or run.refusal or ""
 

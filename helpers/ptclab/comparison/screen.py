@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..estimates import EXAMPLE_PRICES, Prices
 from .display import progress
-from .logs import Event, Record, read_conversations
+from .logs import Event, Record, read_conversations, trimmed
 from .transcript import (
     LONG_PROGRAM,
     SHORT_PROGRAM,
@@ -50,12 +51,12 @@ def screen(
     reads = sorted(called.keys() - names)
     _refuse_misspelt(unknown, reads)
 
-    rows = []
+    rows, cut = [], trimmed(conversations)
     with progress(len(conversations), "Estimating") as bar:
         for conversation in conversations:
             transcript = _transcript(conversation, names)
             row = {"conversation": conversation.number} | conversation_figures(transcript, prices)
-            rows.append(row | {"lacked": _lacked(conversation)})
+            rows.append(row | {"lacked": _lacked(conversation, conversation.number in cut)})
             bar.update()
     frame = pd.DataFrame(rows)
 
@@ -63,6 +64,8 @@ def screen(
     print(f"Conversations: {len(frame):,}. Model turns: {turns:,}. Tool calls: {calls:,}.")
     if not calls:
         print("The log has no tool calls, so neither parallel calls nor programs have any to save.")
+    if cut:
+        print(f"Records with trimmed history, which count earlier turns again: {len(cut):,}.")
     if reads:
         print("Taken for reads (add to `writes` any that changes something):", ", ".join(reads))
     if unknown:
@@ -113,6 +116,8 @@ def _tally(calls: Iterable[ToolCall]) -> str:
 def _refuse_misspelt(unknown: list[str], reads: list[str]) -> None:
     """A rare write may be absent from a log. One that resembles a read is taken for a slip."""
     for name in unknown:
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise ValueError(f"writes takes each tool's whole name, and {name!r} cannot be one.")
         containing = [read for read in reads if name.casefold() in read.casefold()]
         if meant := containing or get_close_matches(name, reads, cutoff=0.8):
             raise ValueError(
@@ -159,7 +164,7 @@ def _text_of(events: list[Event], *kinds: str) -> str:
     return "\n".join(event.text for event in events if event.kind in kinds and event.text)
 
 
-def _lacked(conversation: Record) -> str:
+def _lacked(conversation: Record, is_trimmed: bool) -> str:
     kinds = Counter(event.kind for event in conversation.events)
     unpriced = {e.name for e in conversation.events if e.kind == "unpriced"} - {"reasoning"}
     gaps = {
@@ -167,6 +172,7 @@ def _lacked(conversation: Record) -> str:
         "instructions": not _text_of(conversation.events, "system"),
         "tool definitions": not conversation.tools,
         "the result of a call": kinds["result"] < kinds["call"],
+        "the start of a trimmed history, so that turns count twice": is_trimmed,
         "a reply to the last message": conversation.events[-1].kind in ("user", "result"),
     }
     named = [gap for gap, lacking in gaps.items() if lacking]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from math import isnan, nan, sqrt
+from math import nan, sqrt
 from statistics import variance
 from typing import TYPE_CHECKING, Literal
 
 from ..loop.text import counted
 from .display import Span, change, percent
 from .rows import COLUMNS, LEFT_OUT
-from .transcript import break_even_tokens
+from .transcript import LONG_PROGRAM, SHORT_PROGRAM, break_even_tokens
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Measure = Literal["cost", "seconds"]
+Choice = Literal["program", "direct", "measure", "none"]
 
 MARGIN = 0.10
 """A saving below this share is too small to trust, or to justify a more complex mode."""
@@ -82,14 +83,14 @@ class Summary:
 @dataclass(frozen=True, eq=False)
 class Verdict:
     task: str
-    choice: Literal["program", "direct", "measure", "none"]
+    choice: Choice
     advice: str
     modes: dict[str, Summary]
     reasons: list[str] = field(default_factory=list)
     rival: Summary | None = None
     """The cheapest direct mode that never went wrong."""
     sure: bool = True
-    """False where the ends of an estimate's range disagree."""
+    """False where a real model's habits could reverse an estimate."""
 
     @property
     def chosen(self) -> Summary:
@@ -128,14 +129,14 @@ def summarise(frame: pd.DataFrame) -> list[Summary]:
     return summaries
 
 
-def verdicts(frame: pd.DataFrame) -> list[Verdict]:
+def verdicts(frame: pd.DataFrame, today: str | None = None) -> list[Verdict]:
     by_task: dict[str, dict[str, Summary]] = {}
     for summary in summarise(frame):
         by_task.setdefault(summary.task, {})[summary.mode] = summary
-    return [_verdict(task, modes) for task, modes in by_task.items()]
+    return [_verdict(task, modes, today) for task, modes in by_task.items()]
 
 
-def _verdict(task: str, modes: dict[str, Summary]) -> Verdict:
+def _verdict(task: str, modes: dict[str, Summary], today: str | None) -> Verdict:
     if reason := _why_no_verdict(modes):
         return Verdict(task, "none", f"no verdict, because {reason}", modes)
     notes = [_ruled_out(each) for each in modes.values() if each.problem and not each.runs.empty]
@@ -157,7 +158,8 @@ def _verdict(task: str, modes: dict[str, Summary]) -> Verdict:
     if not (rival.span("cost").low > 0 and rival.span("seconds").low > 0):
         advice = "no verdict, because a run's cost or time is zero"
         return Verdict(task, "none", advice, modes, notes)
-    return _weigh(modes, rival, notes)
+    in_use = next((each for each in direct if each.mode == today), rival)
+    return _weigh(modes, rival, in_use, notes)
 
 
 def _why_no_verdict(modes: dict[str, Summary]) -> str | None:
@@ -187,49 +189,52 @@ def _ruled_out(summary: Summary) -> str:
     return f"{name} does not fit the model's context window."
 
 
-def _weigh(modes: dict[str, Summary], rival: Summary, notes: list[str]) -> Verdict:
+def _weigh(modes: dict[str, Summary], rival: Summary, in_use: Summary, notes: list[str]) -> Verdict:
+    """Weigh a program's cost against its rival's, and its wait against that of the mode in use."""
     program = modes["programmatic"]
+    task, estimated = program.task, program.estimated
     cost = program.span("cost").change_from(rival.span("cost"))
     time = program.span("seconds").change_from(rival.span("seconds"))
-    estimated = program.estimated
+    wait = program.span("seconds").change_from(in_use.span("seconds"))
+    mean = program.runs[["program_tokens", "cost", "cost_per_program_token"]].mean()
+    length, saving = mean["program_tokens"], rival.span("cost").value - mean["cost"]
+    even = break_even_tokens(length, saving, mean["cost_per_program_token"])
+
     reasons = [f"Against {rival.mode} calls, a program costs {_in_words(cost, '', estimated)}."]
-    reasons += _break_even(program, rival)
+    if even > 0:
+        whose = "the plan has" if estimated else "the model wrote"
+        reasons.append(f"It breaks even at {even:,.0f} tokens; {whose} {length:,.0f}.")
+    elif even == 0:
+        reasons.append("No program is short enough to break even.")
     if estimated:
-        best, worst, may_be_slower = cost.low, cost.high, time.high > MARGIN
+        sure = not (cost.low <= -MARGIN < cost.high or SHORT_PROGRAM <= even <= LONG_PROGRAM)
         # No formula predicted the live runs' times, so an estimate of time is only a range.
         reasons.append(f"It takes {change(time.low, time.high, percent)} time.")
     else:
         # Noise matters once it exceeds the margin, which is there to absorb some.
         doubt = max(2 * _standard_error(program, rival) - MARGIN, 0)
-        best, worst, may_be_slower = cost.value - doubt, cost.value + doubt, time.value > MARGIN
+        sure = not cost.value - doubt <= -MARGIN < cost.value + doubt
         reasons.append(f"It takes {_in_words(time, ' time', estimated)}.")
         if min(len(program.runs), len(rival.runs)) == 1:
             reasons.append("One run shows no spread. Compare again with more repeats.")
-    reasons += notes
 
-    task, sure = program.task, worst <= -MARGIN or best > -MARGIN
+    choice: Choice
     if not (sure or estimated):
-        advice = "measure it again, with more repeats"
-        return Verdict(task, "measure", advice, modes, reasons, rival, sure)
-    use = "use" if sure else "probably use"
-    if cost.value <= -MARGIN:
-        proviso = ", if you can accept a longer wait" if may_be_slower else ""
-        return Verdict(task, "program", f"{use} a program{proviso}", modes, reasons, rival, sure)
-    proviso = ", unless time matters most" if time.high < -MARGIN else ""
-    advice = f"{use} {rival.mode} calling{proviso}"
-    return Verdict(task, "direct", advice, modes, reasons, rival, sure)
-
-
-def _break_even(program: Summary, rival: Summary) -> list[str]:
-    mean = program.runs[["program_tokens", "cost", "cost_per_program_token"]].mean()
-    length, saving = mean["program_tokens"], rival.span("cost").value - mean["cost"]
-    even = break_even_tokens(length, saving, mean["cost_per_program_token"])
-    if isnan(even):
-        return []
-    if not even:
-        return ["No program is short enough to break even."]
-    whose = "the plan has" if program.estimated else "the model wrote"
-    return [f"It breaks even at {even:,.0f} tokens; {whose} {length:,.0f}."]
+        choice, advice = "measure", "measure it again, with more repeats"
+    elif cost.value <= -MARGIN:
+        choice, advice = "program", "use a program"
+        if (wait.high if estimated else wait.value) > MARGIN:
+            advice += ", if you can accept a longer wait"
+    else:
+        choice, advice = "direct", f"use {rival.mode} calling"
+        plain = modes.get("plain", rival)
+        if plain is not rival and plain.span("cost") == rival.span("cost"):
+            advice = "keep direct calls"  # a single call costs the same in both direct modes
+        if time.high < -MARGIN:
+            advice += ", unless time matters most"
+    if estimated and not sure:
+        advice = f"probably {advice}"
+    return Verdict(task, choice, advice, modes, reasons + notes, rival, sure)
 
 
 def _standard_error(program: Summary, rival: Summary) -> float:

@@ -56,6 +56,8 @@ def scorecard(frame: pd.DataFrame) -> Shown:
     failed = frame[frame["error"].fillna("") != ""].drop_duplicates(["task", "mode", "error"])
     notes += [f"{r.task}, {r.mode}: {clip(str(r.error), 400)}" for r in failed.itertuples()]
     source = " ".join(basis(frame))
+    if any(each.runs["cold_start_cost"].any() for each in summaries):
+        source += " Each run starts with an empty cache, so a busy task costs less in the report."
     unbroken = table.replace(" ", "\N{NO-BREAK SPACE}", regex=True)
     html = _COMPACT + unbroken.to_html(border=0, classes="scorecard")
     html += f"<p>{escape(source)}</p>" + "".join(map(verbatim, notes))
@@ -104,10 +106,10 @@ def _bars_of_logs(frame: pd.DataFrame) -> Picture:
 
 
 def _bar(axes: Axes, span: Span, label: str, mode: str, place: float, height: float = 0.7) -> None:
-    axes.barh(place, span.value, height, color=MODE_COLOURS[mode])
+    axes.barh(place, span.solid, height, color=MODE_COLOURS[mode])
     if span.low < span.high:
-        rest = span.high - span.value
-        axes.barh(place, rest, height, left=span.value, color=MODE_COLOURS[mode], alpha=0.3)
+        rest = span.high - span.solid
+        axes.barh(place, rest, height, left=span.solid, color=MODE_COLOURS[mode], alpha=0.3)
         axes.plot([span.low, span.high], [place, place], color=INK, marker="|")
     _label(axes, label, span.high, place)
 

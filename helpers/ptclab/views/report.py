@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..comparison.advice import RunsPerDay, Today, advise, basis
 from ..comparison.display import dollars, figure
 from ..comparison.verdict import MARGIN, Summary
-from ..loop.text import clip
+from ..loop.text import clip, counted
 from .charts import cells
 from .picture import MODE_COLOURS
 
@@ -24,7 +24,7 @@ def report(
     *,
     runs_per_day: RunsPerDay | None = None,
     today: Today | None = None,
-    title: str = "Should we use programmatic tool calling?",
+    title: str | None = None,
 ) -> Path:
     """Write a frame from `compare` or `screen` as a self-contained page, and return its path.
 
@@ -33,14 +33,16 @@ def report(
     path = Path(path).expanduser()
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report's file name must end in .html, and {path.name!r} does not.")
+    advice = advise(frame, runs_per_day, today)
+    scope = counted(len(advice.verdicts), "chosen task") if advice.verdicts else "all our traffic"
     templates = Environment(
         loader=PackageLoader("ptclab.views", "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters["row"] = _row
     page = templates.get_template("report.html.jinja").render(
-        title=title,
+        title=title or f"Should we use programmatic tool calling for {scope}?",
         basis=basis(frame),
-        advice=advise(frame, runs_per_day, today),
+        advice=advice,
         sources=set(frame.get("figures", ())),
         models=list(dict.fromkeys(frame.get("model", ()))),
         margin=f"{MARGIN:.0%}",
