@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ptclab.comparison.rows import COLUMNS
+from ptclab.comparison.compare import COLUMNS
 
 
 def row(mode, cost, seconds=10, task="t", **others):

@@ -3,7 +3,7 @@
 from .comparison.advice import recommend
 from .comparison.checks import equals, mentions
 from .comparison.compare import compare
-from .comparison.screen import screen
+from .comparison.logs import screen
 from .comparison.task import Task
 from .connect import connect
 from .connection.settings import SettingsError

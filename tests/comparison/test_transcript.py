@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ptclab import connect, run, screen
-from ptclab.comparison.screen import conversation_figures
+from ptclab.comparison.logs import conversation_figures
 from ptclab.comparison.transcript import ToolCall, Transcript, Turn
 from ptclab.course.tasks import TASKS
 from ptclab.estimates import EXAMPLE_PRICES

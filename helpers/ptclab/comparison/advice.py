@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from ..estimates import require_amount
 from ..loop.text import counted
 from .display import Span, between, change, dollars, listed, percent, seconds
-from .screen import break_even_between
+from .logs import break_even_between
 from .transcript import LONG_PROGRAM, SHORT_PROGRAM
 from .verdict import MARGIN, Measure, Summary, Verdict, tidied, verdicts
 

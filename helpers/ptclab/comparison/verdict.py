@@ -8,8 +8,8 @@ from statistics import variance
 from typing import TYPE_CHECKING, Literal
 
 from ..loop.text import counted
+from .compare import COLUMNS, LEFT_OUT
 from .display import Span, change, percent
-from .rows import COLUMNS, LEFT_OUT
 from .transcript import LONG_PROGRAM, SHORT_PROGRAM, break_even_tokens
 
 if TYPE_CHECKING:
