@@ -7,8 +7,8 @@ either sign in with `az login` or set AZURE_OPENAI_API_KEY. Then type one questi
     python shop_agent.py reports    programs too, where the deployment has them
 """
 
-import inspect
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -39,6 +39,8 @@ def get_inventory(sku: str) -> str:
 def refund_order(order_id: str) -> str:
     if order_id not in TOTALS:
         return f"Error: there is no order {order_id}."
+    if order_id in refunds:
+        return f"Error: {order_id} has been refunded already."
     refunds.append(order_id)
     return json.dumps({"order_id": order_id, "amount": TOTALS[order_id]})
 
@@ -110,20 +112,28 @@ def as_object(text: str) -> str:
     """Turn what a tool returned into JSON that has the shape of `or_error`."""
     if text.startswith("Error:"):
         return json.dumps({"error": text, "result": None})
-    return json.dumps({"error": None, "result": json.loads(text)})
+    result = json.loads(text) if text.startswith(("{", "[")) else text
+    return json.dumps({"error": None, "result": result})
+
+
+def is_approved(name: str, arguments: Item) -> bool:
+    """Decide whether a write may go ahead. The model has no say in this."""
+    return name == "refund_order" and TOTALS.get(arguments["order_id"], 0) <= 100
 
 
 def run_call(call: Item) -> str:
-    from_a_program = call.get("caller", {}).get("type") == "program"
-    if call["name"] not in (READS if from_a_program else FUNCTIONS):
-        return f"Error: {call['name']} cannot be called here."
-    function = FUNCTIONS[call["name"]]
+    name, from_a_program = call["name"], call.get("caller", {}).get("type") == "program"
+    if name not in (READS if from_a_program else FUNCTIONS):
+        return f"Error: {name} cannot be called here."
     try:
         arguments = json.loads(call["arguments"])
-        inspect.signature(function).bind(**arguments)
-    except (TypeError, ValueError):
-        return f"Error: those are not the arguments of {call['name']}."
-    return function(**arguments)
+        if name not in READS and not is_approved(name, arguments):
+            return "Error: only a manager may do that."
+        return FUNCTIONS[name](**arguments)
+    except Exception as error:  # its text may hold a secret, so the model gets only its type
+        logging.exception("%s failed", name)
+        warning = "" if name in READS else " It may have taken effect, so do not repeat it."
+        return f"Error: {name} raised {type(error).__name__}.{warning}"
 
 
 def reply_to(call: Item) -> Item:
@@ -145,7 +155,7 @@ def to_items(messages: list[Item]) -> list[Item]:
         if role == "tool":
             reply = {"call_id": message["tool_call_id"], "output": as_object(message["content"])}
             items.append({"type": "function_call_output", **reply})
-        elif role != "system" and content:
+        elif content and (role, content) != ("system", INSTRUCTIONS):
             items.append({"type": "message", "role": role, "content": content})
         for call in message.get("tool_calls") or []:
             items.append({"type": "function_call", "call_id": call["id"], **call["function"]})
@@ -160,14 +170,21 @@ def last_turns(history: list[Item], count: int) -> list[Item]:
 
 # The loop.
 
-MAX_REQUESTS = 50  # every pause of a program is one
-KEPT_TURNS = 10
+MAX_MODEL_TURNS, MAX_CALLS = 10, 200
+
+
+def final_words(items: list[Item]) -> str | None:
+    said = [i for i in items if i["type"] == "message" and i.get("phase") != "commentary"]
+    if not said:
+        return None
+    return "".join(p["text"] if "text" in p else p["refusal"] for p in said[-1]["content"])
 
 
 def ask(client: OpenAI, model: str, history: list[Any], question: str, **options: Any) -> str:
     """Answer a question, and add it to the history with all that happened on the way."""
     history.append({"type": "message", "role": "user", "content": question})
-    for _ in range(MAX_REQUESTS):
+    model_turns = calls_made = 0
+    while model_turns < MAX_MODEL_TURNS:
         response = client.responses.create(
             model=model, instructions=INSTRUCTIONS, input=history, store=False, **options
         )
@@ -175,13 +192,16 @@ def ask(client: OpenAI, model: str, history: list[Any], question: str, **options
             why = response.error or response.incomplete_details
             raise RuntimeError(f"The response is {response.status}: {why}")
         items: list[Any] = [i.to_dict(mode="json", exclude_none=True) for i in response.output]
-        replies = [reply_to(item) for item in items if item["type"] == "function_call"]
-        history += items + replies
-        said = [i for i in items if i["type"] == "message" and i.get("phase") != "commentary"]
-        if said and not replies:
-            parts = said[-1]["content"]
-            return "".join(part["text"] if "text" in part else part["refusal"] for part in parts)
-    raise RuntimeError(f"No answer after {MAX_REQUESTS} requests.")
+        calls = [item for item in items if item["type"] == "function_call"]
+        calls_made += len(calls)
+        if calls_made > MAX_CALLS:
+            raise RuntimeError(f"The model asked for more than {MAX_CALLS} calls.")
+        history += items + [reply_to(call) for call in calls]
+        if not calls and (answer := final_words(items)) is not None:
+            return answer
+        if not (calls and all("caller" in item for item in items)):  # not just a program's pause
+            model_turns += 1
+    raise RuntimeError(f"No answer after {MAX_MODEL_TURNS} model turns.")
 
 
 # Which conversations get programs.
@@ -201,11 +221,11 @@ def accepts(client: OpenAI, model: str, **options: Any) -> bool:
 
 def options_by_page(client: OpenAI, model: str) -> dict[str, Item]:
     """Return the options for the conversations of each page. Call it once, at start-up."""
-    direct: Item = {"tools": DIRECT_TOOLS}
-    if accepts(client, model, **direct, include=["reasoning.encrypted_content"]):
-        direct["include"] = ["reasoning.encrypted_content"]
-    programs = direct | {"tools": PROGRAM_TOOLS}
-    return {"chat": direct, "reports": programs if accepts(client, model, **programs) else direct}
+    chat: Item = {"tools": DIRECT_TOOLS}
+    if accepts(client, model, include=["reasoning.encrypted_content"]):
+        chat["include"] = ["reasoning.encrypted_content"]
+    has_programs = accepts(client, model, tools=[{"type": "programmatic_tool_calling"}])
+    return {"chat": chat, "reports": chat | {"tools": PROGRAM_TOOLS} if has_programs else chat}
 
 
 if __name__ == "__main__":
@@ -216,10 +236,12 @@ if __name__ == "__main__":
         DefaultAzureCredential(), "https://cognitiveservices.azure.com/.default"
     )
     root = endpoint.rstrip("/").removesuffix("/openai/v1")
-    azure = OpenAI(base_url=f"{root}/openai/v1/", api_key=key)
+    # Each pause of a program is a request, so the default of two retries would not outlast a 429.
+    azure = OpenAI(base_url=f"{root}/openai/v1/", api_key=key, max_retries=8)
     page_options = options_by_page(azure, deployment)[sys.argv[1]]
     conversation: list[Item] = []
     for line in sys.stdin:
         if line.strip():
             print(ask(azure, deployment, conversation, line.strip(), **page_options))
-            conversation = last_turns(conversation, KEPT_TURNS)
+        if len(conversation) > 100:  # seldom, since each cut empties the prompt cache
+            conversation = last_turns(conversation, 3)

@@ -36,7 +36,7 @@ def definitions(source):
 def test_the_script_is_the_lessons_code_and_needs_no_ptclab():
     source = SCRIPT.read_text(encoding="utf-8")
     script, lesson = definitions(source), definitions("\n".join(CODE))
-    assert script.keys() - lesson.keys() == {"Item", "KEPT_TURNS"}
+    assert script.keys() - lesson.keys() == {"Item"}
     assert [name for name in script.keys() & lesson.keys() if script[name] != lesson[name]] == []
     assert "ptclab" not in ast.unparse(ast.parse(source).body[1:])
 
@@ -60,9 +60,9 @@ def test_the_old_loop_leaves_the_stored_conversation(serve):
 @pytest.mark.parametrize("page", ["chat", "reports"])
 def test_the_script_holds_a_long_conversation_over_http(page, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(SCRIPT.parent))
-    questions = "Which products have fewer than 40 units?\n\nLook up sku_1.\n" * 7
+    questions = "Which products have fewer than 40 units?\n\nLook up sku_1.\n" * 8
     with served("--vary", "--plans", str(SCRIPT.with_name("test_shop_agent.py"))) as (url, _):
         printed = subprocess.check_output(
             [sys.executable, SCRIPT, page], input=questions, env=azure_environment(url), text=True
         )
-    assert printed.splitlines() == ["Low: sku_122", "Error: there is no product sku_1."] * 7
+    assert printed.splitlines() == ["Low: sku_122", "Error: there is no product sku_1."] * 8
