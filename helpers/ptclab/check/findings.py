@@ -7,8 +7,9 @@ from enum import Enum
 import httpx2
 from openai import APIConnectionError, APIStatusError
 
+from ..common import certificate_advice
 from ..connection.settings import AZURE, EXAMPLE_URLS, RUNTIME, Settings
-from ..loop.request import is_out_of_quota, is_untrusted_certificate
+from ..loop.request import is_out_of_quota
 
 _USE_THE_LOCAL_RUNTIME = (
     f"To keep this model and run its programs on your machine, set {RUNTIME}=local. Or change to "
@@ -125,7 +126,7 @@ TRANSIENT_CAUSES: dict[int | None, Finding] = {429: Finding.THROTTLED, 504: Find
 
 def cause_of(error: Exception, settings: Settings | None, if_refused: Finding) -> Finding:
     """`if_refused` is what it means when the service rejects the content of this request."""
-    if is_untrusted_certificate(error):
+    if certificate_advice(error):
         return Finding.UNTRUSTED_CERTIFICATE
     if is_out_of_quota(error):
         return Finding.QUOTA_SPENT

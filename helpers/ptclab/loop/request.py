@@ -1,7 +1,6 @@
 """Send one request: retry it, add its response to the trace, or say why it failed."""
 
 import json
-import ssl
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from openai import APIConnectionError, APIStatusError, OpenAI, RequestOptions
 from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
-from ..common import PROGRAMS, Item, send_with_extras, without_secrets
+from ..common import PROGRAMS, Item, certificate_advice, send_with_extras, without_secrets
 from .trace import Call, Exchange, Run, RunError, Usage, message_text
 
 BACK_OFF = wait_exponential(multiplier=0.4, max=8) + wait_random(0, 0.1)
@@ -95,13 +94,13 @@ def _may_be_billed(error: BaseException) -> bool:
         is_not_implemented = error.status_code == 501
         return error.status_code == 408 or (error.status_code >= 500 and not is_not_implemented)
     if isinstance(error, APIConnectionError):
-        return not is_untrusted_certificate(error)
+        return not certificate_advice(error)  # with an untrusted certificate, nothing was sent
     return isinstance(error, KeyboardInterrupt)
 
 
 def _is_transient(error: BaseException) -> bool:
     if not isinstance(error, APIStatusError):
-        return isinstance(error, APIConnectionError) and not is_untrusted_certificate(error)
+        return isinstance(error, APIConnectionError) and _may_be_billed(error)
     if is_out_of_quota(error):
         return False
     if (advice := error.response.headers.get("x-should-retry")) in ("true", "false"):
@@ -195,12 +194,7 @@ def _service_error(error: Exception, client: OpenAI, run: Run, attempts: int) ->
     message, _, words = text.partition(": ")
     if not isinstance(error, APIConnectionError):
         message = f"Sending the request raised {message}"
-    if is_untrusted_certificate(error):
-        words += (
-            ". If your company signs its own certificates, set SSL_CERT_FILE to the path of its "
-            "root certificate (a .pem file), and restart Python or the kernel."
-        )
-    return RunError("service", message, run, quote=words + gave_up)
+    return RunError("service", message, run, quote=words + certificate_advice(error) + gave_up)
 
 
 def describe(error: BaseException, client: OpenAI, secrets: Sequence[str] = ()) -> str:
@@ -227,12 +221,6 @@ def _endpoints_words(error: APIStatusError) -> str:
 
 def is_out_of_quota(error: BaseException) -> bool:
     return isinstance(error, APIStatusError) and OUT_OF_QUOTA in (error.code, error.type)
-
-
-def is_untrusted_certificate(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None
 
 
 def _advice_on_status(error: APIStatusError, text: str, run: Run) -> str:
