@@ -122,5 +122,6 @@ def test_public_logs_cost_what_an_independent_estimate_gave(name, verbs, cost, c
     called = {tool for tally in screen(path, writes=[]).reads for tool in json.loads(tally)}
     total = screen(path, writes=[tool for tool in called if tool.startswith(verbs)]).sum()
     others = total[["cost_parallel", "cost_programs_low", "cost_programs_high"]]
-    assert total.cost == pytest.approx(cost, rel=0.05)
+    # The independent estimate is given only to the cent.
+    assert round(total.cost, 2) == pytest.approx(cost, rel=0.05)
     assert list(others / total.cost - 1) == pytest.approx(changes, abs=0.04)
