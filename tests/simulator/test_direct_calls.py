@@ -144,3 +144,10 @@ def test_a_response_says_when_the_plans_javascript_failed(mode, code, failed):
     client, model = scripted([Plan("Go", code)])
     response = client.responses.create(model=model, input="Go", tools=definitions(SHOP_TOOLS, mode))
     assert getattr(response, "plan_failed", False) is failed
+
+
+def test_a_missing_tool_is_named_with_no_word_of_javascript():
+    done = run(*scripted(), "What is the demand for sku_123?", SHOP_TOOLS[:1], mode="plain")
+    assert done.answer == (
+        "I need a tool that I cannot call. The request defines no tool named get_demand."
+    )

@@ -106,18 +106,16 @@ class Conversation:
     def callable_by(self, caller: str) -> list[str]:
         return [name for name in self.loaded() if caller in allowed_callers(self.functions[name])]
 
-    def explain(self, failure: str, caller: str) -> str:
-        """Where a program failed because a tool was out of its reach, add why to V8's words."""
-        found = re.match(r"TypeError: tools\.([\w-]+) is not a function.*", failure)
+    def why_out_of_reach(self, failure: str, caller: str) -> str | None:
+        """Where a program failed because it could not call a tool, say why it could not."""
+        found = re.match(r"TypeError: tools\.([\w-]+) is not a function", failure)
         if not found:
-            return failure
+            return None
         if (name := found[1]) not in self.functions:
-            why = f"The request defines no tool named {name}."
-        elif name not in self.loaded():
-            why = f"{name} is deferred, and no tool search has loaded it."
-        else:
-            why = f"The allowed_callers of {name} leave out '{caller}'."
-        return failure.replace(found[0], f"{found[0]}. {why}", 1)
+            return f"The request defines no tool named {name}."
+        if name not in self.loaded():
+            return f"{name} is deferred, and no tool search has loaded it."
+        return f"The allowed_callers of {name} leave out '{caller}'."
 
 
 def functions_in(entries: list[Item]) -> list[Item]:

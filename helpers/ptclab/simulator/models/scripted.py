@@ -253,8 +253,9 @@ class PlanFollower:
                 del waiting[1:]
             raise _NextActions(*(FunctionCall(*call) for call in waiting))
         if progress.status == "incomplete":
-            reason = conversation.explain(progress.result, "direct")
-            raise _giving_up(f"I could not finish. {reason}")
+            if why := conversation.why_out_of_reach(progress.result, "direct"):
+                raise _giving_up(f"I need a tool that I cannot call. {why}")
+            raise _giving_up(f"I could not finish. {progress.result}")
         used = {item["call_id"] for item in made if item}
         self.direct_calls = [item for item in self.direct_calls if item["call_id"] not in used]
         return progress.result

@@ -78,8 +78,10 @@ class Output:
             start=start or FIXED_START,
         )
         if progress.status == "incomplete":
-            reason = conversation.explain(progress.result, "programmatic")
-            return [_program_output(program_id, "incomplete", reason)]
+            reason, line_break, printed = progress.result.partition("\n")
+            if why := conversation.why_out_of_reach(reason, "programmatic"):
+                reason += f". {why}"
+            return [_program_output(program_id, "incomplete", reason + line_break + printed)]
         answered = [(call["name"], call["arguments"]) for call in made]
         if list(progress.calls[: progress.delivered]) != answered:
             raise _other_calls(program_id)
