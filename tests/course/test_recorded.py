@@ -12,9 +12,10 @@ from ptclab.course import SHOP_TOOLS, recorded
 from ptclab.course.clearer_tools import get_sales, list_orders
 from ptclab.course.questions import HELD_OUT, TUNING
 from ptclab.course.recorded import path_of, recording
-from ptclab.course.setups import SETUPS, Setup
+from ptclab.course.setups import LIMITS, SETUPS, Setup
 from ptclab.loop.trace import RunError
 from ptclab.simulator import RealModel
+from ptclab.simulator.models.real.request import BY_THE_RUNTIME
 
 RECORDED = sorted(path.stem for path in path_of("any", "any").parent.glob("*.json"))
 
@@ -43,6 +44,25 @@ def test_both_set_ups_met_every_held_out_question_and_none_was_tuned_on():
     for setup in ("before", "after"):
         assert list(recording(setup, "held_out").turns) == list(HELD_OUT)
     assert not {q.text for q in HELD_OUT.values()} & {q.text for q in TUNING.values()}
+
+
+def test_the_cap_is_the_same_for_all_and_binds_only_on_a_model_that_repeats_itself():
+    at_the_cap = []
+    for file in RECORDED:
+        tape = recording(*file.split("-"))
+        cap = tape.first_request["max_output_tokens"]
+        assert cap == LIMITS["max_output_tokens"]
+        responses = [turn["response"] for turns in tape.turns.values() for turn in turns]
+        at_the_cap += [each for each in responses if each["usage"]["output_tokens"] > cap / 2]
+    (response,) = at_the_cap
+    text = response["output"][-1]["content"][0]["text"]
+    assert text.count(text[-100:]) > 5
+
+
+def test_every_recorded_program_is_the_models_own_as_the_lesson_says():
+    for file in RECORDED:
+        tape = recording(*file.split("-"))
+        assert not any(BY_THE_RUNTIME in str(tape.replay(name).items) for name in tape.turns)
 
 
 def test_rewording_a_tool_does_not_break_a_replay(monkeypatch):
