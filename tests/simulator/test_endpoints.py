@@ -11,7 +11,7 @@ from older_azure import older_deployment
 from support import QUESTION, STOCK_TOOLS, call, replayed, says
 from werkzeug.serving import make_ssl_devcert
 
-from ptclab import RunError, connect, definitions, equals, run, tool
+from ptclab import RunError, Task, compare, connect, definitions, equals, mentions, run, tool
 from ptclab.common import ENCRYPTED_REASONING, PROGRAMS
 
 ANSWER = "11 units are left."
@@ -39,6 +39,22 @@ def test_a_deployment_that_refuses_include_is_asked_for_it_once(endpoint):
     )
     assert bare.output[0].encrypted_content
     assert ["include" in request.json for request in seen] == [True, False, False, False]
+
+
+def test_a_comparisons_cache_key_is_dropped_where_a_server_refuses_it(endpoint):
+    """A FastAPI server whose request model forbids unknown fields."""
+
+    def strict(request):
+        if "prompt_cache_key" in request.json:
+            unknown = {"type": "extra_forbidden", "loc": ["body", "prompt_cache_key"]}
+            return reply({"detail": [unknown]}, 422)
+        return model()(request)
+
+    seen = endpoint(strict)
+    task = Task("left", QUESTION, STOCK_TOOLS, mentions(11))
+    frame = compare(*connect(), [task], modes=["programmatic"], repeats=2)
+    assert list(frame.correct) == [True, True]
+    assert sum("prompt_cache_key" in request.json for request in seen) == 1
 
 
 def test_what_the_client_itself_wants_included_is_never_dropped(endpoint):

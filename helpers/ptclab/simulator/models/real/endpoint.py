@@ -41,8 +41,8 @@ class Endpoint:
         can_tell = read and least > SMALLEST_CONTEXT and self._counts_whole_prompt
         is_suspect = read < least or self._looks_full(body["input"], read)
         if can_tell and is_suspect and body.get("truncation") != "auto":
-            # A server that cuts drops the oldest messages, so one more would not be counted.
-            probe = self._post(_with_an_older_message(body), extras, timeout)
+            # A server that cuts drops the oldest messages, so older ones would not be counted.
+            probe = self._post(_with_an_older_exchange(body), extras, timeout)
             if _input_tokens(probe) == read:
                 raise ServiceError(TRUNCATED.format(tokens=read), "input", "prompt_truncated")
             self._counts_whole_prompt = read >= least  # some leave out what was cached
@@ -137,10 +137,10 @@ def _least_tokens(parts: list[Item]) -> int:
     return len(_AT_LEAST_A_TOKEN.findall(" ".join(texts)))
 
 
-def _with_an_older_message(body: Item) -> Item:
+def _with_an_older_exchange(body: Item) -> Item:
     items = list(body["input"])
-    after_system = int(items[0].get("role") in ("system", "developer"))
-    items.insert(after_system, text_message("user", "Hello."))
+    start = 1 if items[0].get("role") in ("system", "developer") else 0
+    items[start:start] = [text_message("user", "Hello."), text_message("assistant", "Hello.")]
     return body | {"input": items, "max_output_tokens": 16}
 
 
