@@ -15,7 +15,7 @@ from mutants import javascript_mutants, python_mutants
 from ptclab.course import exercises as package
 from ptclab.course.exercises import grade
 from ptclab.course.exercises.exercise import EXERCISES
-from ptclab.course.exercises.trial import Raised, Returned, Trial
+from ptclab.course.exercises.marking import Raised, Returned, Trial
 
 for module in pkgutil.iter_modules(package.__path__):
     import_module(f"{package.__name__}.{module.name}")

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .findings import Finding, Report
-from .steps import check
+from .diagnosis import Finding, Report, check
 
 if TYPE_CHECKING:
     from .form import SettingsForm

@@ -31,7 +31,7 @@ from ..connection.settings import (
     refuse_bad_values,
 )
 from ..views.widgets import Panel, html_area
-from .steps import check
+from .diagnosis import check
 
 _CHOICES = [
     ("The simulator (scripted, free)", ()),  # to a Dropdown, None means that nothing is chosen

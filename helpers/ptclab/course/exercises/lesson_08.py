@@ -9,8 +9,8 @@ from ...loop.policy import ProposedCall
 from ...tools.tool import tool
 from ..shop import SHOP, Shop
 from .exercise import Answer, Case, Cases, Exercise, Facts, Words, listing
+from .marking import result_of
 from .observers import run_javascript
-from .trial import result_of
 
 Queue = list[tuple[str, str]]
 """Calls, each as the name of a tool and the id of an order, which may be empty."""

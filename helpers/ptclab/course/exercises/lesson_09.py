@@ -17,6 +17,7 @@ from ...tools.tool import AnyTool, Mode, definitions, tool
 from ..offline import scripted
 from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments, listing
 from .lesson_03 import FUNCTIONS, QUESTION, TOOLS, basket, reply_to, run_call
+from .marking import result_of, stop
 from .observers import (
     RecordingSimulator,
     as_sent_back,
@@ -25,7 +26,6 @@ from .observers import (
     only,
     sent_to_simulator,
 )
-from .trial import result_of, stop
 
 Payment = tuple[str, int, type[Exception] | None]
 """A key, an amount, and what `send_money` raises if it is called."""

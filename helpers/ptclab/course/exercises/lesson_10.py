@@ -9,7 +9,7 @@ import pandas as pd
 from ...comparison.checks import mentions
 from .exercise import Answer, Case, Cases, Exercise, Facts, Words, assignments
 from .lesson_06 import WRONG_COSTS, comparisons, costs_if_always_right
-from .trial import result_of
+from .marking import result_of
 
 Figures = dict[str, int]
 
