@@ -15,7 +15,7 @@ from ptclab.course.recorded import path_of, recording
 from ptclab.course.setups import LIMITS, SETUPS, Setup
 from ptclab.loop.trace import RunError
 from ptclab.simulator import RealModel
-from ptclab.simulator.models.real.request import BY_THE_RUNTIME
+from ptclab.simulator.models.real_request import BY_THE_RUNTIME
 
 RECORDED = sorted(path.stem for path in path_of("any", "any").parent.glob("*.json"))
 

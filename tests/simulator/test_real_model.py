@@ -17,7 +17,7 @@ from ptclab import RunError, definitions, resume, run, tool
 from ptclab.connection.client import local_client
 from ptclab.course import get_demand, get_inventory
 from ptclab.simulator import RealModel, Simulator
-from ptclab.simulator.models.real.request import declaration
+from ptclab.simulator.models.real_request import declaration
 from ptclab.simulator.sandbox.runtime import RUNTIME
 from ptclab.simulator.service.web import application
 

@@ -1,7 +1,7 @@
 """A local Responses endpoint. Programs really run; the model is scripted, or a real one."""
 
 from .models.plans import DirectCall, Plan, Program, Say, Script, Search
-from .models.real.model import RealModel
+from .models.real_model import RealModel
 from .models.scripted import HABITS, VARIED, ScriptedModel
 from .service.faults import FAULTS, Fault
 from .service.service import Simulator

@@ -8,9 +8,9 @@ import json
 import re
 from functools import cached_property
 
-from ....common import ENCRYPTED_REASONING, PROGRAMS, Item
-from ..conversation import Conversation, caller_id, functions_in, text_of
-from ..schemas import as_type, type_aliases
+from ...common import ENCRYPTED_REASONING, PROGRAMS, Item
+from .conversation import Conversation, caller_id, functions_in, text_of
+from .schemas import as_type, type_aliases
 
 RUN_JAVASCRIPT = "Run a JavaScript program that awaits tools and prints with text(value)."
 LOAD_TOOLS = "Load tools by name, so that you can call them. These can be loaded:\n{listing}"
