@@ -2,6 +2,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -375,3 +376,23 @@ def test_nat_in_a_model_is_null_and_nan_says_what_to_use():
     assert result.departures[0].left is pd.NaT
     with pytest.raises(ValueError, match="use None"):
         serialise(Board(departures=[{"left": None, "delay": np.nan}], rows=[]))
+
+
+class Holder(BaseModel):
+    held: Any
+
+
+@pytest.mark.parametrize("annotation", [Any, Holder])
+def test_what_a_tool_may_return_may_also_be_inside_a_model(annotation):
+    def hold(): ...
+
+    hold.__annotations__["return"] = annotation
+    serialise = tool(hold).signature.serialise
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        row = database.execute("select 1 a").fetchone()
+    assert serialise(Holder(held=[row])) == '{"held":[{"a":1}]}'
+    with pytest.raises(ValueError, match=r"result\.held\.a\[1\]: JSON has no infinity"):
+        serialise(Holder(held={"a": [1.0, float("inf")]}))
+    with pytest.raises(ValueError, match=r"a model holds DataFrame\[0\]\.a: JSON has no infinity"):
+        serialise(Holder(held=pd.DataFrame({"a": [float("inf")]})))

@@ -248,7 +248,7 @@ class Results:
                 mode="json",
                 by_alias=True,
                 warnings=False,
-                fallback=converter.from_pandas,
+                fallback=converter.for_pydantic,
             )
         elif isinstance(result, str) and self._reads_json_text:
             result = values.parsed_if_json(result)

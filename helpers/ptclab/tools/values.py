@@ -84,15 +84,8 @@ class Converter:
         if kind is dict or isinstance(value, Mapping):
             return self._object(value.items())
         if kind is list:
-            return [self._part(index, item) for index, item in enumerate(value)]
-        return self.from_pandas(value) if is_from_pandas(kind) else self._other(value)
-
-    def _part(self, step: str | int, value: Any) -> Any:
-        try:
-            return self.convert(value)
-        except Inexact as error:
-            error.steps = (step, *error.steps)
-            raise
+            return [_at(index, self.convert, item) for index, item in enumerate(value)]
+        return self._from_pandas(value) if is_from_pandas(kind) else self._other(value)
 
     def _object(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         converted: dict[str, Any] = {}
@@ -100,7 +93,7 @@ class Converter:
             name = key if type(key) is str else key_text(key)
             if name in converted:
                 raise Inexact(f"two values are both named {name!r}, so use a list of rows")
-            converted[name] = self._part(name, value)
+            converted[name] = _at(name, self.convert, value)
         return converted
 
     def table(self, table: Any) -> Any:
@@ -118,8 +111,16 @@ class Converter:
         rows = table.itertuples(index=False, name=None)
         return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
 
-    def from_pandas(self, value: Any) -> Any:
-        """Convert a value of pandas' or NumPy's. Pydantic also sends here what it cannot write."""
+    def for_pydantic(self, value: Any) -> Any:
+        """Convert what pydantic meets inside a model and cannot write. It does not say where."""
+        if not is_from_pandas(type(value)) and as_dict(value) is None:
+            raise _not_json(value)
+        try:
+            return self.to_data(value, type(value).__name__)
+        except ValueError as error:
+            raise Inexact(f"a model holds {error}") from None
+
+    def _from_pandas(self, value: Any) -> Any:
         import numpy as np
         import pandas as pd
 
@@ -143,17 +144,18 @@ class Converter:
         return self.convert(value.tolist())
 
     def _other(self, value: Any) -> Any:
+        """Convert any other class. A declared one is made safe, and left for pydantic to write."""
         kind = type(value)
         is_declared = not self.declared.isdisjoint(kind.__mro__[:-1])
         if is_dataclass(kind):
             if not (is_declared or hasattr(kind, "__pydantic_serializer__")):
                 return self._object(_fields_of(value))
-            value = _with_fields(value, self._part)
+            value = _with_fields(value, self.convert)
         elif isinstance(value, BaseModel):
             value = _mended(value)
-        elif isinstance(value, sqlite3.Row):
-            return self.convert(_record(zip(value.keys(), value, strict=True)))
-        elif hasattr(value, "_asdict") and kind not in self.declared:
+        elif (record := as_dict(value)) is not None:
+            return self.convert(record)
+        elif hasattr(value, "_asdict") and kind not in self.declared:  # a named tuple
             return self.convert(value._asdict())
         elif isinstance(value, Decimal) and not is_declared:
             return self._decimal(value)
@@ -163,7 +165,7 @@ class Converter:
         if is_declared:
             return value
         try:  # a date, an enum, a UUID, a model or the like
-            data = to_jsonable_python(value, fallback=self.from_pandas)
+            data = to_jsonable_python(value, fallback=self.for_pydantic)
         except (PydanticSerializationError, UnicodeError) as error:
             raise _not_json(value) from error
         return self.convert(data)
@@ -194,6 +196,22 @@ class Converter:
 _EXACT = Converter(for_program=False, declared=frozenset([Decimal]))  # keeps every digit
 
 
+def as_dict(value: object) -> dict[Any, Any] | None:
+    """Return the fields of a record whose class pydantic does not know, or else None."""
+    if isinstance(value, sqlite3.Row):
+        return _record(zip(value.keys(), value, strict=True))
+    return dict(value) if isinstance(value, Mapping) else None
+
+
+def _at(step: str | int, change: Callable[[Any], Any], value: Any) -> Any:
+    """Return `change(value)`, and add this step to the place of a refusal."""
+    try:
+        return change(value)
+    except Inexact as error:
+        error.steps = (step, *error.steps)
+        raise
+
+
 def _fields_of(record: Any) -> list[tuple[str, Any]]:
     if isinstance(record, BaseModel):
         hidden = {name for name, field in type(record).model_fields.items() if field.exclude}
@@ -201,13 +219,13 @@ def _fields_of(record: Any) -> list[tuple[str, Any]]:
     return [(field.name, getattr(record, field.name)) for field in fields(record)]
 
 
-def _with_fields(record: Any, change: Callable[[str, Any], Any]) -> Any:
+def _with_fields(record: Any, change: Callable[[Any], Any]) -> Any:
     """Return a dataclass or a model with its fields changed, for pydantic to write."""
     changed = {}
     for name, value in _fields_of(record):
         if isinstance(value, float) and math.isnan(value):
             raise Inexact(f"its field {name} holds NaN, so use None for a missing number")
-        if (new := change(name, value)) is not value:
+        if (new := _at(name, change, value)) is not value:
             changed[name] = new
     if isinstance(record, BaseModel):
         return record.model_copy(update=changed)
@@ -220,12 +238,12 @@ def _with_fields(record: Any, change: Callable[[str, Any], Any]) -> Any:
 def _mended(value: Any) -> Any:
     """Mend or refuse only what pydantic would lose, since a model has its own ways to write."""
     if isinstance(value, BaseModel) or is_dataclass(type(value)):
-        return _with_fields(value, lambda _, each: _mended(each))
+        return _with_fields(value, _mended)
     if isinstance(value, dict):
         _EXACT.convert(dict.fromkeys(value))  # refuses two keys that are written alike
-        return {key: _mended(each) for key, each in value.items()}
+        return {key: _at(str(key), _mended, each) for key, each in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_mended, value))
+        return type(value)(_at(index, _mended, each) for index, each in enumerate(value))
     if isinstance(value, float):
         return _EXACT.convert(float(value))
     pandas = sys.modules.get("pandas")
