@@ -1,4 +1,4 @@
-"""Lesson 10's plans, read from the lesson itself, as a file for `ptclab serve --plans`."""
+"""The plans of lessons 10 and 14, read from the lessons, as a file for `ptclab serve --plans`."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import nbformat
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
+from ptclab.course.offline import load_plans
 from ptclab.simulator import Plan
 
 LESSON = Path(__file__).parents[1] / "notebooks" / "10_your_own_tools.ipynb"
@@ -21,4 +22,4 @@ def read_plans() -> list[Plan]:
     return list(shell.user_ns["plans"])
 
 
-PLANS = read_plans()
+PLANS = [*read_plans(), *load_plans(LESSON.with_name("test_shop_agent.py"))]
