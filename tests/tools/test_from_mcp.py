@@ -183,6 +183,14 @@ def test_an_empty_cursor_is_followed(after_the_empty_cursor):
         assert {each.name for each in listed} == {"a", after_the_empty_cursor[0][0]["name"]}
 
 
+@pytest.mark.filterwarnings("ignore:.*'bad' is left out")
+@pytest.mark.parametrize("page", [[], [entry("bad", n={"type": "int"})]])
+def test_a_page_with_no_usable_tool_does_not_end_the_list(page):
+    pages = {"first": [[entry("a")], ""], "": [page, "z"], "z": [[entry("b")], None]}
+    with mcp_tools(scripted_server(pages)) as listed:
+        assert [each.name for each in listed] == ["a", "b"]
+
+
 def test_a_cursor_that_repeats_is_an_error():
     pages = {"first": [[entry("a")], "again"], "again": [[entry("b")], "again"]}
     with pytest.raises(McpError, match="never ends"), mcp_tools(scripted_server(pages)):

@@ -199,7 +199,12 @@ BY_AIRPORT = FRAME.groupby("airport")
         (pd.Series, BY_AIRPORT.size(), {"JFK": 2, "LGA": 1}),
         (None, FRAME[:1].value_counts(), [{"airport": "JFK", "delay": 1, "count": 1}]),
         (None, FRAME.delay, [1, 3, 8]),
-        (None, pd.Series([404, 500, 404]).value_counts(), {"404": 2, "500": 1}),
+        (
+            None,
+            pd.Series([404, 500, 404]).value_counts(),
+            [{"index": 404, "count": 2}, {"index": 500, "count": 1}],
+        ),
+        (None, FRAME.delay.value_counts(), {"1": 1, "3": 1, "8": 1}),
         (None, FRAME[:2].groupby([7, 7]).max(), [{"index": 7, "airport": "JFK", "delay": 3}]),
         (None, {None: 1, True: 2, ("JFK", 3): 3}, {"null": 1, "true": 2, "JFK_3": 3}),
         (None, np.array([(1, 0.5)], [("n", int), ("x", float)]), {"n": [1], "x": [0.5]}),
@@ -258,6 +263,9 @@ def test_a_frame_inside_a_dataclass_is_converted_too():
         (list[Flight] | None, [{"number": "7", "delay": 1}], "0.number"),
         (None, {"a": object()}, "object is not JSON"),
         (None, {"id": 2**60}, "round"),
+        (float, 2**60 + 1, "round"),
+        (list[Reading], [Reading(np.int64(2**60 + 1))], f"round {2**60 + 1}"),
+        (list[str], FRAME.airport[FRAME.delay > 1], r"reset_index\(drop=True\)"),
         (None, rows("select 1 name, 2 name"), "both named 'name'"),
         (None, pd.Series([5, 5, 7], ["a", "a", "b"]), "both named 'a'"),
         (dict, {"n": {1: "a", "1": "b"}}, "result.n: two values are both named '1'"),
@@ -342,11 +350,59 @@ def test_keys_that_may_be_data_are_described_as_a_map(keys):
         {"alice@example.com": {"n": 1}, "count": 1},
         pd.DataFrame({"alice@example.com": [1], "bob@example.com": [2]}),
         '{"Alice": 1}',
+        {"Alice": 3, "Bob": "n/a"},
+        {"alice": {"n": 1}, "bob": {"n": 2}, "total": 3},
+        {"bob": {"n": 1}, "cy": {"n": 2}, "alice": None},
+        {"alice" + "e" * n: n for n in range(30)} | {"unit": "kg"},
+        {"alice101": 1, "alice102": 2},
+        [{"Alice": 1}, {"Bob": 2}],
+        pd.Series({"alice": 1, "bob": "x"}),
+        pd.Series({"alice": 1, "bob": None}, name="owes"),
+        pd.Series([1, "x"], pd.Index(["alice", "bob"], name="who"), name="owes"),
+        pd.crosstab(["may", "june"], ["alice", "bob"]),
+        FRAME.assign(who="alice").pivot_table(["delay"], "airport", "who"),
     ],
     ids=lambda value: type(value).__name__,
 )
 def test_a_samples_labels_are_not_sent(example):
     assert "alice" not in json.dumps(giving(example=example).definition()).lower()
+
+
+@pytest.mark.parametrize(
+    ("example", "fields"),
+    [
+        ([{"Name": "a", "City": "b"}], ["Name", "City"]),
+        (pd.DataFrame({"ID": [1], "QTY": [2]}), ["ID", "QTY"]),
+        (rows("select 'a' Name, 'b' City")[0], ["Name", "City"]),
+        ({"sha256": "a", "name": "b"}, ["sha256", "name"]),
+        ({"pm10": 1, "pm25": 2}, ["pm10", "pm25"]),
+        ({"Lyon": 1.5, "Paris": 2, "unit": "C"}, ["unit"]),
+        (pd.crosstab(FRAME.delay, FRAME.airport), ["delay"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_samples_fields_are_sent(example, fields):
+    schema = giving(example=example).output_schema
+    assert list(schema.get("items", schema)["properties"]) == fields
+    assert sent(example, example=example) == sent(example)
+
+
+def test_a_sorted_series_keeps_its_order_and_its_labels():
+    worst = FRAME.sort_values("delay", ascending=False).airport
+    answer = run_program("text((await tools.top({}))[0])", [tool(lambda: worst, name="top")]).answer
+    assert json.loads(answer) == {"index": 2, "airport": "LGA"}
+    for example, result in [(FRAME.airport, worst), (worst, FRAME.airport)]:
+        with pytest.raises(ValueError, match=r"reset_index\(drop=True\)"):
+            sent({"top": result}, example={"top": example})
+
+
+def test_a_long_integer_reaches_a_direct_call_whole_or_is_refused():
+    assert sent(2**60, float) == 2**60
+    for annotation in (int | float, float | int, float | str):
+        assert giving(annotation).signature.serialise(2**60 + 1, "direct") == str(2**60 + 1)
+    for annotation in (float, float | None):
+        with pytest.raises(ValueError, match="round"):
+            giving(annotation).signature.serialise(2**60 + 1, "direct")
 
 
 def test_a_row_of_a_frame_is_a_sample_with_fields():

@@ -59,6 +59,8 @@ def gives_back(printed, value):
     """Compare without the converter, so that the two cannot share a mistake."""
     if isinstance(value, pd.Series | pd.DataFrame):
         is_numbered = isinstance(value.index, pd.RangeIndex)
+        if value.ndim == 1 and not is_numbered and value.index.dtype == int:
+            return gives_back(printed, value.to_frame("value"))
         if value.ndim == 1:
             return gives_back(printed, list(value)) if is_numbered else has_all(printed, value)
         columns = {} if is_numbered else {"index": list(value.index)}

@@ -16,7 +16,7 @@ from typing import Any
 from ..common import Item
 from ..tools.schema import json_type
 from ..tools.signature import field_names
-from ..tools.values import Converter, Inexact, differences, from_json, has_labels
+from ..tools.values import Converter, Inexact, differences, from_json, has_row_numbers
 
 MOST_REASONS = 3
 SIGNIFICANT_DIGITS = 12
@@ -86,12 +86,13 @@ class _Answer(Converter):
     def table(self, table: Any) -> Any:
         if table.ndim == 1 and any(table.index.names):  # as keys, its labels would be shown
             table = table.to_frame("value" if table.name is None else table.name)
-        if has_labels(table) and table.index.dtype.kind in "iu" and table.index.name is None:
+        if has_row_numbers(table):
             raise Inexact(
                 "its index has no name to ask for. Give it one with .rename_axis('name'), "
                 "or drop row numbers with .reset_index(drop=True)"
             )
-        return super().table(table)
+        data = super().table(table)
+        return dict(data) if isinstance(data, dict) else data  # a frame's row: labels are fields
 
 
 def _schema(samples: list[Any], in_a_list: bool = False) -> Item:
@@ -122,7 +123,7 @@ def _schema(samples: list[Any], in_a_list: bool = False) -> Item:
 
 
 def _refuse_data_as_names(record: Item) -> None:
-    fields = field_names(dict(record))  # a Series here is a frame's row, whose labels are fields
+    fields = field_names(record)
     if keys := [key for key in record if key not in fields]:
         raise ValueError(
             f"A key among {keys[:3]} looks like part of the answer, and the schema would show it "

@@ -133,7 +133,8 @@ class _Listing:
                 known = len(self.tools)
                 cursor = (await client.list_tools(cursor=cursors[-1])).next_cursor
                 # "" is a cursor like any other, but some servers end with it and then start over.
-                if cursor is None or (cursors[-1] == "" and len(self.tools) == known):
+                started_over = cursors[-1] == "" and cursor in cursors and len(self.tools) == known
+                if cursor is None or started_over:
                     return
                 cursors.append(cursor)
         raise McpError("its list of tools never ends")

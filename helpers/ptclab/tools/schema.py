@@ -188,7 +188,7 @@ class Checker:
         except ValueError as error:
             raise TypeError(f"it is not JSON Schema: {str(error).splitlines()[0]}") from None
 
-    def check(self, data: Any, root: str) -> None:
+    def check(self, data: Any, root: str, advice: str = "") -> None:
         """Raise ValueError, naming the place, unless the data fits."""
         try:
             self._validator.validate(data)
@@ -197,7 +197,7 @@ class Checker:
             place, message = ".".join(map(str, problem.instance_path)) or root, problem.message
             if len(message) > 200:  # it begins with the value, and ends with what is wrong
                 message = f"{message[:100]} … {message[-100:]}"
-            raise ValueError(f"{place}: {message}") from None
+            raise ValueError(f"{place}: {message}{advice}") from None
 
     def check_arguments(self, data: Any) -> None:
         """First remove each null that the schema does not allow, which asks for the default."""

@@ -6,7 +6,7 @@ import math
 import re
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -34,10 +34,11 @@ MAX_OUTPUT_CHARACTERS = 10_485_760
 _DATA = (str, int, float, Decimal, Enum, date, time, timedelta, list, tuple, set, dict)
 MOST_FIELDS = 100
 MOST_FIELDS_OF_ONE_TYPE = 20
-_NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+", re.ASCII)
+_NAME = re.compile(r"[A-Za-z_]*[A-Za-z]\d{0,2}|[A-Za-z_]+\d{1,4}_[a-z_]+|[a-z]+\d{3}", re.ASCII)
 
 # Only a tool with an output schema has its result parsed for the program.
 ANY_JSON: Schema = {"description": "Any JSON value."}
+_SERIES_ADVICE = ". For a Series' values use .reset_index(drop=True), and for an object .to_dict()"
 
 
 @dataclass(frozen=True)
@@ -219,8 +220,8 @@ class Results:
     def __init__(self, annotation: Any = Any, schema: Schema | None = None) -> None:
         """Hold results to `schema` if there is one, and otherwise to the annotation."""
         adapt_typed_dicts(annotation)
-        self._declared = frozenset(classes_within(annotation))
         self._is_annotated = annotation is not Any
+        self._declared = frozenset(classes_within(annotation) if self._is_annotated else ())
         # In a list, since pydantic takes no settings for a bare dataclass or TypedDict.
         self._adapter: TypeAdapter[list[Any]] = TypeAdapter(
             list[annotation], config=ConfigDict(arbitrary_types_allowed=True)
@@ -241,8 +242,8 @@ class Results:
     def serialise(self, result: object, origin: Origin = "programmatic") -> str:
         """Return a result as JSON. The schema binds only a program, which relies on it."""
         for_program = origin == "programmatic"
+        converter = values.Converter(for_program, self._declared)
         if self._is_annotated:
-            converter = values.Converter(for_program, self._declared)
             [result] = self._adapter.dump_python(
                 [converter.to_data(result, "result")],
                 mode="json",
@@ -252,9 +253,11 @@ class Results:
             )
         elif isinstance(result, str) and self._reads_json_text:
             result = values.parsed_if_json(result)
-        data = values.to_data(result, for_program=for_program)
+        last = values.Converter(for_program)
+        data = last.to_data(result, "result")
         if for_program:
-            self._checker.check(data, "result")
+            advice = _SERIES_ADVICE if converter.met_a_series or last.met_a_series else ""
+            self._checker.check(data, "result", advice)
         # In a direct call, a number that is too long for a float keeps its digits, as a string.
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, default=str)
         text.encode()  # half of a surrogate pair could never be sent
@@ -283,7 +286,7 @@ def results_like(example: object) -> Results:
     return results
 
 
-def _described(samples: list[Any]) -> Schema:
+def _described(samples: list[Any], in_a_list: bool = False) -> Schema:
     """Describe the values that stand in one place of a sample, and give none of them."""
     kinds = dict.fromkeys(json_type(sample) for sample in samples if sample is not None)
     if not kinds:
@@ -291,14 +294,15 @@ def _described(samples: list[Any]) -> Schema:
     schema: Schema = {"type": [*kinds, "null"]}
     if "array" in kinds:
         lists = [sample for sample in samples if isinstance(sample, list)]
-        schema["items"] = _described([item for each in lists for item in each])
+        schema["items"] = _described([item for each in lists for item in each], in_a_list=True)
     by_field: dict[str, list[Any]] = defaultdict(list)
     by_other_keys: list[Any] = []
-    for sample in samples:
-        if isinstance(sample, dict):
-            names = field_names(sample)
-            for key, value in sample.items():
-                (by_field[key] if key in names else by_other_keys).append(value)
+    records = [sample for sample in samples if isinstance(sample, dict)]
+    columns = set.intersection(*map(set, records)) if in_a_list and records else set()
+    for record in records:
+        names = field_names(record, columns)
+        for key, value in record.items():
+            (by_field[key] if key in names else by_other_keys).append(value)
     if by_field:
         schema["properties"] = {name: _described(seen) for name, seen in by_field.items()}
     if by_other_keys:
@@ -306,25 +310,27 @@ def _described(samples: list[Any]) -> Schema:
     return schema
 
 
-def field_names(record: Mapping[str, Any]) -> list[str]:
-    """Return the keys that may be shown to a model as fields. Any other may be data.
+def field_names(record: Mapping[str, Any], columns: Collection[str] = ()) -> list[str]:
+    """Return the keys that may be shown to a model as fields. Every row of a list has `columns`.
 
     No test can tell whether `alice` is a field or a customer, so this one errs towards data.
     """
     names = [key for key in record if _NAME.fullmatch(key)]  # pm25 and OrderID, but not sku_101
-    present = [value for value in record.values() if value is not None]
-    if len({float if type(value) is int else type(value) for value in present}) > 1:
-        return names if len(record) <= MOST_FIELDS else []
-    # Values of one type suggest a map, and then any other sign of one decides.
-    objects = [frozenset(value) for value in present if isinstance(value, dict)]
-    is_a_map = (
-        isinstance(record, values.Labelled)
-        or len(names) < len(record)
-        or len(record) > MOST_FIELDS_OF_ONE_TYPE
-        or any(name.istitle() or name.isupper() for name in names)  # Lyon, JFK
-        or len(set(objects)) < len(objects)  # the same fields under two keys
-    )
-    return [] if is_a_map else names
+    if isinstance(record, values.Labelled):
+        return [name for name in names if name in record.fields]
+    fields = {name for name in names if not (name.istitle() or name.isupper())}  # not Lyon or JFK
+    # Keys whose values are of one type may be a look-up table, whatever stands beside them.
+    for kind in set(map(json_type, record.values())):
+        keys = {key for key, value in record.items() if value is None or json_type(value) == kind}
+        objects = [frozenset(record[key]) for key in keys if isinstance(record[key], dict)]
+        if (
+            len(keys) > MOST_FIELDS_OF_ONE_TYPE
+            or len(keys - fields) >= len(keys) / 2
+            or len(set(objects)) < len(objects)  # the same fields under two keys
+            or len({re.sub(r"\d{3}", "", key) for key in keys}) < len(keys)  # sku101, sku102
+        ):
+            fields -= keys
+    return [n for n in names if n in fields or n in columns] if len(record) <= MOST_FIELDS else []
 
 
 class _Writer(GenerateJsonSchema):

@@ -57,15 +57,27 @@ class Inexact(ValueError):
 
 
 class Labelled(dict[str, Any]):
-    """What a Series becomes: an object whose keys are labels, and so are likely to be data."""
+    """An object whose source says which keys are fields. The others are labels, and so data."""
+
+    def __init__(self, data: dict[str, Any], fields: Sequence[str] = ()) -> None:
+        super().__init__(data)
+        self.fields = fields
 
 
-@dataclass(frozen=True)
+class _LongInteger(int):
+    def __float__(self) -> float:  # pydantic calls this only where the return type says `float`
+        if (nearest := float(Decimal(self))) != self:
+            raise Inexact(f"a float would round {self}, so declare a string and return one")
+        return nearest
+
+
+@dataclass
 class Converter:
     for_program: bool
     """Also refuse the numbers that JavaScript would round."""
     declared: frozenset[type] = frozenset()
     """The classes that a return type names. Pydantic writes those, as its schema describes them."""
+    met_a_series: bool = False
 
     def to_data(self, value: object, place: str) -> Any:
         try:
@@ -98,25 +110,33 @@ class Converter:
 
     def table(self, table: Any) -> Any:
         """Convert a DataFrame to rows, and a Series to an object or an array."""
-        if table.ndim == 1 and table.index.nlevels == 1:
-            if has_labels(table):
-                return Labelled(self._object(table.items()))
-            return self.convert(table.tolist())
         if table.ndim == 1:
+            self.met_a_series = True
+            if not has_labels(table):
+                return self.convert(table.tolist())
+            if table.index.nlevels == 1 and not has_row_numbers(table):
+                data = self._object(table.items())
+                # A frame's row has a name, an unnamed index and, often, values of several types.
+                is_a_row = table.name is not None and table.index.name is None
+                is_mixed = table.dtype == object and len(set(map(type, data.values()))) > 1
+                return data if is_a_row and is_mixed else Labelled(data)
             table = table.to_frame("value" if table.name is None else table.name)
-        if has_labels(table):
-            table = table.reset_index(allow_duplicates=True)
+        flat = table.reset_index(allow_duplicates=True) if has_labels(table) else table
         # `agg` gives columns such as ("delay", "mean").
-        columns = [_joined(each) if isinstance(each, tuple) else each for each in table.columns]
-        rows = table.itertuples(index=False, name=None)
-        return self.convert([_record(zip(columns, row, strict=True)) for row in rows])
+        columns = [_joined(each) if isinstance(each, tuple) else each for each in flat.columns]
+        tuples = flat.itertuples(index=False, name=None)
+        rows = self.convert([_record(zip(columns, row, strict=True)) for row in tuples])
+        if any(table.columns.names):  # a pivot's columns are labels
+            return [Labelled(row, table.index.names) for row in rows]
+        return rows
 
     def for_pydantic(self, value: Any) -> Any:
         """Convert what pydantic meets inside a model and cannot write. It does not say where."""
-        if not is_from_pandas(type(value)) and as_dict(value) is None:
+        kind: Any = type(value)
+        if not is_from_pandas(kind) and as_dict(value) is None:
             raise _not_json(value)
         try:
-            return self.to_data(value, type(value).__name__)
+            return self.to_data(value, kind.__name__)
         except ValueError as error:
             raise Inexact(f"a model holds {error}") from None
 
@@ -154,7 +174,7 @@ class Converter:
         elif isinstance(value, BaseModel):
             value = _mended(value)
         elif (record := as_dict(value)) is not None:
-            return self.convert(record)
+            return Labelled(self.convert(record), fields=list(record))
         elif hasattr(value, "_asdict") and kind not in self.declared:  # a named tuple
             return self.convert(value._asdict())
         elif isinstance(value, Decimal) and not is_declared:
@@ -175,10 +195,12 @@ class Converter:
             if math.isinf(number):
                 raise Inexact("JSON has no infinity, so use None or a string")
             return None if math.isnan(number) else number
+        if abs(number) <= LARGEST_SAFE_INTEGER:
+            return number
         # A return type may write an integer as text, so check one only after pydantic has run.
-        if abs(number) > LARGEST_SAFE_INTEGER and self.for_program and not self.declared:
+        if self.for_program and not self.declared:
             raise Inexact("JavaScript would round an integer of 2**53 or more, so use a string")
-        return number
+        return _LongInteger(number) if float in self.declared else number
 
     def _decimal(self, number: Decimal) -> Any:
         """Give a number, since a program's `+` would join strings that no schema announced."""
@@ -261,6 +283,11 @@ def has_labels(table: Any) -> bool:
     import pandas as pd
 
     return not table.index.identical(pd.RangeIndex(len(table)))
+
+
+def has_row_numbers(table: Any) -> bool:
+    """Recognise the unnamed integer labels that sorting or filtering leaves."""
+    return has_labels(table) and table.index.dtype.kind in "iu" and table.index.name is None
 
 
 @lru_cache(maxsize=1024)
