@@ -375,6 +375,7 @@ def test_a_samples_labels_are_not_sent(example):
         (pd.DataFrame({"ID": [1], "QTY": [2]}), ["ID", "QTY"]),
         (rows("select 'a' Name, 'b' City")[0], ["Name", "City"]),
         ({"sha256": "a", "name": "b"}, ["sha256", "name"]),
+        ({"OrderID": 1, "Total": 2.5, "Status": "a"}, ["OrderID", "Total", "Status"]),
         ({"pm10": 1, "pm25": 2}, ["pm10", "pm25"]),
         ({"Lyon": 1.5, "Paris": 2, "unit": "C"}, ["unit"]),
         (pd.crosstab(FRAME.delay, FRAME.airport), ["delay"]),

@@ -319,8 +319,11 @@ def field_names(record: Mapping[str, Any], columns: Collection[str] = ()) -> lis
     if isinstance(record, values.Labelled):
         return [name for name in names if name in record.fields]
     fields = {name for name in names if not (name.istitle() or name.isupper())}  # not Lyon or JFK
+    kinds = {json_type(value) for value in record.values() if value is not None}
+    if len(kinds) > 1 and any(name[0].isupper() for name in fields):
+        fields = set(names)  # beside OrderID, a capital is only this record's way to spell a field
     # Keys whose values are of one type may be a look-up table, whatever stands beside them.
-    for kind in set(map(json_type, record.values())):
+    for kind in kinds:
         keys = {key for key, value in record.items() if value is None or json_type(value) == kind}
         objects = [frozenset(record[key]) for key in keys if isinstance(record[key], dict)]
         if (
