@@ -158,6 +158,15 @@ def test_bad_input_changes_nothing_and_leaves_no_key_on_the_page(dotenv, fields)
     assert dotenv.read_text() == SAVED and KEY not in widget_state()
 
 
+def test_a_doubtful_name_is_saved_and_kept_but_not_shown(dotenv, unchecked):
+    name = "gpt-4o-mini-2024-07-18-ft-0e208cf33a6a466994aff31a08aba678"
+    dotenv.write_text(SAVED)
+    submit(model=name)
+    assert submit(runtime="local").model.value == "[hidden]" and name not in widget_state()
+    settings, _ = choose()
+    assert (settings.model, settings.local_runtime) == (name, True)
+
+
 def test_swapped_values_in_the_file_are_not_shown(dotenv):
     dotenv.write_text(f"{AZURE.url}=https://old.invalid\n{AZURE.model}={KEY}\n{AZURE.key}=gpt")
     assert "swapped" in setup_form().result.value and KEY not in widget_state()

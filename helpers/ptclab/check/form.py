@@ -15,9 +15,9 @@ from ..connection.settings import (
     DEFAULT_RUNTIMES,
     EXAMPLE_URLS,
     FOR_ANOTHER_HOST,
+    HIDDEN,
     HOW_TO_UNSET,
     KEEP_OTHER_BYTES,
-    LOOKS_LIKE_A_KEY,
     OFFLINE,
     OTHER,
     RUNTIME,
@@ -28,7 +28,9 @@ from ..connection.settings import (
     choose,
     course_folder,
     lines_for,
+    may_be_a_key,
     refuse_bad_values,
+    shown,
 )
 from ..views.widgets import Panel, html_area
 from .diagnosis import check
@@ -98,7 +100,7 @@ class SettingsForm(Panel):
         self._details.layout.display = None if names else "none"
         if not names:
             return
-        self._fill_in_without_keys(now.get(names.url), now.get(names.model))
+        self._fill_in_without_keys(now.get(names.url), shown(now.get(names.model)))
         self.url.placeholder = EXAMPLE_URLS[names]
         self.model.description = "Deployment" if names is AZURE else "Model"
         runtime = now.get(RUNTIME).lower()
@@ -123,8 +125,7 @@ class SettingsForm(Panel):
 
     def _fill_in_without_keys(self, url: str, model: str) -> None:
         self.url.value = _without_a_key(url, self.choice.value)
-        is_a_name = model.isprintable() and not LOOKS_LIKE_A_KEY.search(model)
-        self.model.value = model if is_a_name else ""
+        self.model.value = model if model.isprintable() and not may_be_a_key(model) else ""
 
     def _changed(self) -> None:
         self._checked_at = -inf
@@ -149,6 +150,8 @@ class SettingsForm(Panel):
         if not (names := self.choice.value):
             return {OFFLINE: "1"}
         url, model, key = self.url.value.strip(), self.model.value.strip(), self._typed_key
+        if model == HIDDEN:
+            model = Variables().get(names.model)
         if not (url and model):
             raise SettingsError(f"Fill in both {names.url} and {names.model}.")
         url, saved = base_url(url, names), Variables().saved
@@ -199,7 +202,7 @@ def _without_a_key(address: str, names: Names) -> str:
     try:
         return base_url(address, names)
     except SettingsError:
-        may_hold_a_key = LOOKS_LIKE_A_KEY.search(address) or "@" in address or "?" in address
+        may_hold_a_key = may_be_a_key(address) or "@" in address or "?" in address
         return address if address.isprintable() and not may_hold_a_key else ""
 
 

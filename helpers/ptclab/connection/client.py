@@ -10,7 +10,7 @@ import httpx2
 from openai import DefaultHttpxClient, Omit, OpenAI
 
 from ..common import is_loopback
-from .settings import Settings, SettingsError
+from .settings import HIDDEN, Settings, SettingsError, may_be_a_key
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -88,7 +88,7 @@ def endpoint_client(settings: Settings, credential: TokenCredential | None = Non
         base_url=settings.base_url,
         api_key=_key_or_sign_in(settings, credential),
         default_headers=for_gateways,
-        http_client=_http_client(httpx2.URL(settings.base_url)),
+        http_client=_http_client(httpx2.URL(settings.base_url), settings.model),
     )
 
 
@@ -103,10 +103,11 @@ def _key_or_sign_in(
     return get_bearer_token_provider(credential or DefaultAzureCredential(), settings.scope)
 
 
-def _http_client(url: httpx2.URL) -> httpx2.Client:
+def _http_client(url: httpx2.URL, model: str) -> httpx2.Client:
     try:
         # Neither a redirect nor a proxy in front of plain-http loopback may receive the key.
-        return _ForkSafeClient(
+        return _HttpClient(
+            model,
             follow_redirects=False,
             trust_env=not is_loopback(url.host),
             verify=httpx2.create_ssl_context(trust_env=url.scheme == "https"),
@@ -124,14 +125,21 @@ def _http_client(url: httpx2.URL) -> httpx2.Client:
     raise SettingsError(problem)
 
 
-class _ForkSafeClient(DefaultHttpxClient):
-    """Starts afresh in a forked child, which would otherwise read its parent's replies."""
+class _HttpClient(DefaultHttpxClient):
+    """Is safe to fork, and keeps a model's name that may be a key out of the endpoint's errors."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, model: str, **options: Any) -> None:
         super().__init__(**options)
-        self._given_options, self._process = options, os.getpid()
+        self._model, self._given_options, self._process = model, options, os.getpid()
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if self._process != os.getpid():
-            _ForkSafeClient.__init__(self, **self._given_options)
-        return super().send(request, **options)
+        if self._process != os.getpid():  # a forked child would read its parent's replies
+            _HttpClient.__init__(self, self._model, **self._given_options)
+        reply = super().send(request, **options)
+        if not (reply.is_error and may_be_a_key(self._model)):
+            return reply
+        body = reply.read().replace(self._model.encode(), HIDDEN.encode())
+        reply.headers.pop("Content-Encoding", None)  # `read` has undone it
+        return httpx2.Response(
+            reply.status_code, headers=reply.headers, content=body, request=request
+        )
