@@ -12,7 +12,7 @@ from openai.types.chat import ChatCompletionMessage
 from pandas.testing import assert_frame_equal
 from support import ROOT
 
-from ptclab import Prices, screen
+from ptclab import Prices, recommend, screen
 from ptclab.comparison import logs
 from ptclab.course.shop_logs import shop_logs
 
@@ -138,6 +138,9 @@ def test_the_counts_are_those_of_the_conversation():
         {"messages": json.dumps(chat()), "tools": None},
         json.dumps({"messages": chat()}),
         {"instructions": "Be brief.", "input": chat()[1:-1], "output": chat()[-1:]},
+        {"messages": chat()[:-1], "output": chat()[-1]},
+        {"messages": chat()[:-1], "output": json.dumps(chat()[-1])},
+        {"messages": chat()[:-1], "output": chat()[-1]["content"]},
         {"instructions": '[{"type": "text", "content": "Be brief."}]', "input": chat()[1:]},
         [{"role": "developer", "content": "Be brief."}, *chat()[1:]],
         chat(ids="xyz"),
@@ -172,6 +175,29 @@ def test_arguments_may_be_an_object_and_a_result_a_list_of_data():
     assert_same([[user("Go"), call, result]], [[user("Go"), *as_text]])
 
 
+@pytest.mark.parametrize("form", [list, as_responses, as_otel])
+@pytest.mark.parametrize("kind", ["file", "uri", "text", "tool_call"])
+def test_rows_of_data_are_not_taken_for_parts(kind, form):
+    rows = [{"type": kind, "name": f"report_{n}.csv"} for n in range(30)]
+    as_list, as_text = (
+        list(form([*chat()[:6], returns("c", result)]))
+        for result in (rows, json.dumps(rows, separators=(",", ":")))
+    )
+    assert_same([[*as_list, says("Done")]], [[*as_text, says("Done")]])
+
+
+def test_an_image_in_a_result_is_not_priced_as_text():
+    image = {"type": "input_image", "image_url": "data:image/png;base64," + "iVBO" * 999}
+    result = returns("c", [{"type": "input_text", "text": "Lyon"}, image])
+    frame = figures([[*chat()[:6], result, chat()[7]]])
+    assert frame.cost[0] == figures([chat()]).cost[0]
+
+
+def test_a_call_may_leave_out_its_arguments():
+    call = {"role": "assistant", "parts": [{"type": "tool_call", "id": "a", "name": "now"}]}
+    assert_same([[user("Time?"), call]], [[user("Time?"), calls(("a", "now", {}))]])
+
+
 def test_definitions_cost_the_same_nested_flat_or_in_a_namespace():
     record = SHOP_LOG[0]
     flat = [tool["function"] | {"type": "function"} for tool in record["tools"]]
@@ -197,6 +223,66 @@ def test_records_of_requests_are_merged_in_any_order(seed):
     whole = [requests[number - 1] for number in merged.conversation]
     assert sorted(map(json.dumps, whole)) == sorted(map(json.dumps, SHOP_LOG))
     assert_same(requests, whole, WRITES)
+
+
+def cleared(messages):
+    old = [m | {"content": "-"} if m["role"] == "tool" else m for m in messages[:-1]]
+    return [*old, messages[-1]]
+
+
+def reminded(messages):
+    return [*messages, user("Remember to be brief.")]
+
+
+def lookups(customer, ids="abcd"):
+    messages = [user("Where are my orders?")]
+    for n, call_id in enumerate(ids):
+        messages += [calls((call_id, "find", {"order": f"{customer}_{n}"}))]
+        messages += [returns(call_id, f"Next is {customer}_{n + 1}. " * 50)]
+    return [*messages, says("On their way.")]
+
+
+@pytest.mark.parametrize("with_output", [False, True])
+@pytest.mark.parametrize("edit", [cleared, reminded, lambda sent: reminded(cleared(sent))])
+def test_requests_that_the_agent_edited_are_said_to_overlap(edit, with_output):
+    whole = [lookups(customer) for customer in ("ann", "bob", "eve")]
+    requests = [
+        {"input": edit(messages[:n]), "output": with_output and messages[n]}
+        for messages in whole
+        for n in range(1, len(messages), 2)
+    ]
+    Random(0).shuffle(requests)
+    frame = figures(requests)
+    assert (~frame.lacked.str.contains("twice")).sum() == len(whole)
+
+
+def test_conversations_with_the_same_ids_or_replies_stay_apart_and_keep_their_results():
+    shared = user("Today is Monday.")
+    log = [
+        lookups("ann", "ab")[:-1],
+        lookups("bob"),
+        [*lookups("bob")[:2], returns("a", "None"), says("You have none.")],
+        [shared, user("Sing."), says("I cannot.")],
+        [shared, user("Dance."), says("I cannot."), user("Why?"), says("No legs.")],
+    ]
+    assert list(figures(log).cost) == [figures([each]).cost[0] for each in log]
+
+
+def test_the_same_exchange_under_other_ids_is_no_overlap():
+    frame = figures([lookups("ann", "a"), [*lookups("ann", "b"), user("Thanks"), says("Bye")]])
+    assert list(frame.lacked.str.contains("twice")) == [False, False]
+
+
+def test_records_whose_opening_is_rewritten_are_said_to_overlap(capsys):
+    screen([[user(f"It is 9:0{n}."), *lookups("ann")[1:n]] for n in (5, 7, 9)], [])
+    assert "turns count twice: 2." in capsys.readouterr().out
+
+
+def test_frames_made_at_different_prices_get_no_joint_verdict():
+    frames = [screen([chat()], [], Prices(n, n, n)) for n in (1, 1, 3)]
+    assert "2 logged conversations" in recommend(pd.concat(frames[:2]))
+    with pytest.raises(ValueError, match="different prices"):
+        recommend(pd.concat(frames))
 
 
 def test_requests_are_merged_though_the_time_and_a_calls_id_change():
@@ -247,8 +333,8 @@ def test_a_data_frame_is_read_and_its_missing_values_are_missing():
 def test_records_with_trimmed_history_are_said_to_count_twice(capsys):
     turns = [message for n in range(5) for message in (user(f"Question {n}"), says(f"Answer {n}"))]
     frame = screen([turns[max(end - 6, 0) : end] for end in range(2, 11, 2)], [])
-    assert list(frame.lacked.str.contains("trimmed")) == [False, True, True]
-    assert "count earlier turns again: 2." in capsys.readouterr().out
+    assert list(frame.lacked.str.contains("trimmed")) == [True, True, False]
+    assert "turns count twice: 2." in capsys.readouterr().out
     assert not screen(shop_logs(), WRITES).lacked.str.contains("trimmed").any()
 
 
@@ -354,6 +440,11 @@ def test_a_list_of_messages_is_one_record(text, rows, tmp_path):
         ),
         ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "type 'tool_use'"),
         ('[{"role": "assistant", "tool_calls": [{"id": "a"}]}]', "a call with no name"),
+        (
+            '[{"role": "assistant", "tool_calls": [{"name": "f", "args": {"id": 7}}]}]',
+            'args.*A call is {"id", "name", "arguments"}',
+        ),
+        ('{"input": "Hi", "output": {"choices": []}}', "message 2 has the role None"),
         ('[{"type": "program", "code": ""}]', "is a program"),
         (json.dumps(chat()[3:]), "result with no call before it"),
     ],

@@ -288,6 +288,8 @@ def _names(judged: list[Verdict]) -> str:
 
 
 def _for_logs(frame: pd.DataFrame, runs_per_day: RunsPerDay | None) -> Advice:
+    if frame["rates"].nunique() > 1:
+        raise ValueError("These rows were screened at different prices. Use the same for each log.")
     advice, scale, warm = Advice(period="for these conversations"), 1.0, True
     if runs_per_day is not None:
         if not (daily := require_amount("runs_per_day", runs_per_day)):

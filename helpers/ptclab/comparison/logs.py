@@ -10,7 +10,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from io import TextIOWrapper
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import isnan
 from os import PathLike
 from pathlib import Path
@@ -50,11 +50,10 @@ MESSAGE_FORM = (
     'Responses item, {"type": "function_call", "call_id", "name", "arguments"}, or of '
     'OpenTelemetry, {"role", "parts"}.'
 )
+TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 # A log names these, but does not say how many tokens they took.
-UNPRICED_PARTS = (
-    *("image_url", "input_image", "input_audio", "file", "input_file", "blob", "uri"),
-    *("reasoning", "server_tool_call", "server_tool_call_response"),
-)
+ATTACHMENTS = ("image_url", "input_image", "input_audio", "input_file")
+UNPRICED = ("file", "blob", "uri", "reasoning", "server_tool_call", "server_tool_call_response")
 CHUNK = 1 << 20  # characters
 BETWEEN_RECORDS = re.compile(r"[\s,\]\ufeff]*")  # joined files have a byte order mark inside
 
@@ -99,12 +98,12 @@ def screen(
     reads = sorted(called.keys() - names)
     _refuse_misspelt(unknown, reads)
 
-    rows, cut = [], _trimmed(conversations)
+    rows, overlaps = [], _overlapping(conversations)
     with progress(len(conversations), "Estimating") as bar:
         for conversation in conversations:
             transcript = _transcript(conversation, names)
             row = {"conversation": conversation.number} | conversation_figures(transcript, prices)
-            rows.append(row | {"lacked": _lacked(conversation, conversation.number in cut)})
+            rows.append(row | {"lacked": _lacked(conversation, conversation.number in overlaps)})
             bar.update()
     frame = pd.DataFrame(rows)
 
@@ -112,8 +111,8 @@ def screen(
     print(f"Conversations: {len(frame):,}. Model turns: {turns:,}. Tool calls: {calls:,}.")
     if not calls:
         print("The log has no tool calls, so neither parallel calls nor programs have any to save.")
-    if cut:
-        print(f"Records with trimmed history, which count earlier turns again: {len(cut):,}.")
+    if overlaps:
+        print(f"Records that overlap another, so that turns count twice: {len(overlaps):,}.")
     if reads:
         print("Taken for reads (add to `writes` any that changes something):", ", ".join(reads))
     if unknown:
@@ -212,7 +211,7 @@ def _text_of(events: list[Event], *kinds: str) -> str:
     return "\n".join(event.text for event in events if event.kind in kinds and event.text)
 
 
-def _lacked(conversation: Record, is_trimmed: bool) -> str:
+def _lacked(conversation: Record, overlaps: bool) -> str:
     kinds = Counter(event.kind for event in conversation.events)
     unpriced = {e.name for e in conversation.events if e.kind == "unpriced"} - {"reasoning"}
     gaps = {
@@ -220,7 +219,7 @@ def _lacked(conversation: Record, is_trimmed: bool) -> str:
         "instructions": not _text_of(conversation.events, "system"),
         "tool definitions": not conversation.tools,
         "the result of a call": kinds["result"] < kinds["call"],
-        "the start of a trimmed history, so that turns count twice": is_trimmed,
+        "a history that was not trimmed or rewritten, so that turns count twice": overlaps,
         "a reply to the last message": conversation.events[-1].kind in ("user", "result"),
     }
     named = [gap for gap, lacking in gaps.items() if lacking]
@@ -320,8 +319,9 @@ def _events_and_tools(record: Any) -> tuple[list[Event], list[Item]]:
         messages = [{"role": "user", "content": messages}]
     if not (messages and isinstance(messages, list | tuple)):
         raise ValueError(f"has no messages. {RECORD_FORM}")
-    if isinstance(output := _parsed(record.get("output")), list):
-        messages = [*messages, *output]
+    if isinstance(output := _parsed(record.get("output")) or [], str):
+        output = {"role": "assistant", "content": output}
+    messages = [*messages, *(output if isinstance(output, list | tuple) else [output])]
     tools = _definitions(_text(record.get("tools") or record.get("functions") or []))
 
     events = list(_content_events("system", _parsed(record.get("instructions"))))
@@ -381,7 +381,7 @@ def _item_types() -> list[str]:
 def _content_events(speaker: str, content: Any) -> Iterator[Event]:
     for part in content if isinstance(content, list) and content else [content]:
         kind = part.get("type") if isinstance(part, dict) else "text"
-        if kind in ("text", "input_text", "output_text", "refusal"):
+        if kind in TEXT_PARTS:
             if isinstance(part, dict):
                 part = part.get("text") or part.get("content") or part.get("refusal")
             yield Event(speaker, _text(part or ""))
@@ -389,7 +389,7 @@ def _content_events(speaker: str, content: Any) -> Iterator[Event]:
             yield _call(part)
         elif kind == "tool_call_response":
             yield _result(part.get("response", part.get("result")), part.get("id"))
-        elif kind in UNPRICED_PARTS:
+        elif kind in ATTACHMENTS or kind in UNPRICED:
             yield Event("unpriced", name=kind)
         else:
             raise ValueError(f"has a part of the type {kind!r:.40}. {MESSAGE_FORM}")
@@ -399,6 +399,9 @@ def _call(call: Any) -> Event:
     function = isinstance(call, dict) and (call.get("function") or call.get("custom") or call)
     if not _has_name(function):
         raise ValueError(f"has a call with no name. {MESSAGE_FORM}")
+    others = {*call, *function} - {"type", "id", "call_id", "function", "custom", "name"}
+    if others and others.isdisjoint({"arguments", "input"}):
+        raise ValueError(f'has a call with {others}. A call is {{"id", "name", "arguments"}}.')
     arguments = _text(function.get("arguments") or function.get("input") or {})
     return Event("call", arguments, function["name"], str(call.get("call_id") or call.get("id")))
 
@@ -408,11 +411,15 @@ def _has_name(function: object) -> TypeGuard[Item]:
 
 
 def _result(content: Any, call_id: object) -> Event:
-    # A result is the tool's own data, unless it reads as a list of parts.
-    if isinstance(content, list) and content and all(isinstance(p, dict) for p in content):
-        with suppress(ValueError):
-            content = "".join(event.text for event in _content_events("result", content))
+    """A result is the tool's own data, unless all of it is text parts and attachments."""
+    if isinstance(content, list) and content and all(map(_is_result_part, content)):
+        content = "".join(event.text for event in _content_events("result", content))
     return Event("result", _text(content), call_id=str(call_id))
+
+
+def _is_result_part(part: Any) -> bool:
+    kind = isinstance(part, dict) and part.get("type")
+    return kind in ATTACHMENTS or (kind in TEXT_PARTS and ("text" in part or "content" in part))
 
 
 def _text(value: Any) -> str:
@@ -446,15 +453,23 @@ def _merged(records: Iterable[Record]) -> list[Record]:
     return sorted((each for same in whole.values() for each in same), key=lambda r: r.number)
 
 
-def _trimmed(conversations: list[Record]) -> set[int]:
-    """Return the numbers of the records whose first three events are in the middle of another."""
-    openings, middles = {}, set()
+def _overlapping(conversations: list[Record]) -> set[int]:
+    """Return the numbers of the records whose last three steps are in the middle of another.
+
+    A step is what an agent leaves alone: words, calls and a result's id, but no added reminder.
+    """
+    endings, middles = {}, set()
     for record in conversations:
-        events = list(_identity(record.events))
-        threes = list(map(hash, zip(events, events[1:], events[2:], strict=False)))
-        openings[record.number] = threes[0] if threes else None
-        middles.update(threes[1:])
-    return {number for number, opening in openings.items() if opening in middles}
+        steps = [0, 0, 0]  # so that a short record matches only the start of another
+        for before, event in pairwise(record.events):
+            is_added = event.kind == "user" and before.kind in ("user", "result")
+            said = event.call_id if event.kind == "result" else event.text.replace(" ", "")
+            if said and event.kind != "system" and not is_added:
+                steps.append(hash((event.name, said)))
+        *earlier, ending = map(hash, zip(steps, steps[1:], steps[2:], strict=False))
+        endings[record.number] = ending
+        middles.update(set(earlier[1:]) - {ending})
+    return {number for number, ending in endings.items() if ending in middles}
 
 
 def _identity(events: Sequence[Event]) -> Iterator[object]:
