@@ -9,7 +9,7 @@ import pytest
 from mock_endpoint import failure
 from openai.types import ChatModel
 
-from ptclab import RunError, SettingsError, connect, run
+from ptclab import RunError, SettingsError, Task, compare, connect, run
 from ptclab.check import check
 from ptclab.connection.settings import AZURE, OTHER, Settings, base_url, choose, may_be_a_key
 
@@ -310,7 +310,7 @@ def test_a_doubtful_name_is_used_but_not_printed(given, capsys, name):
 @pytest.mark.parametrize("runtime", ["service", "local"])
 def test_an_error_that_quotes_a_doubtful_name_hides_it(endpoint, monkeypatch, runtime):
     name = "sk-Zq3_xKp9-LmT2vB8nRw4Ya"
-    endpoint(lambda _: failure(404, "model_not_found", f"No model {name}."), runtime=runtime)
+    endpoint(lambda _: failure(404, None, f"No model {name}."), runtime=runtime)
     monkeypatch.setenv(OTHER.model, name)
     client, model = connect()
     with pytest.raises(RunError, match=r"No model \[hidden\]"):
@@ -319,6 +319,7 @@ def test_an_error_that_quotes_a_doubtful_name_hides_it(endpoint, monkeypatch, ru
         client.responses.create(model=model, input="Hello")
     report = check()
     assert report.exit_status == 16 and name not in report.text
+    assert name not in compare(client, model, Task("greet", "Hello", [])).to_csv()
 
 
 def test_an_ordinary_name_loads_no_tokeniser(given, monkeypatch):

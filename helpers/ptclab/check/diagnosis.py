@@ -28,6 +28,7 @@ from ..connection.settings import (
     SettingsError,
     Variables,
     choose,
+    shown,
 )
 from ..course import get_demand, get_inventory
 from ..loop.request import OUT_OF_QUOTA, describe, is_out_of_quota
@@ -182,7 +183,7 @@ def _cause_of_status(error: APIStatusError, settings: Settings, if_refused: Find
             return Finding.NOT_SIGNED_IN if settings.uses_entra else Finding.WRONG_KEY
         case _, "DeploymentNotFound" | "model_not_found" | "unknown_model":
             return wrong_name
-        case 404, _ if "model" in words and settings.model.lower() in words:
+        case 404, _ if "model" in words and shown(settings.model).lower() in words:
             return wrong_name
         case (301 | 302 | 303 | 307 | 308 | 404 | 405 | 501, _) | (400, "OperationNotSupported"):
             return Finding.WRONG_PATH

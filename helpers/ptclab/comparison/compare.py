@@ -17,6 +17,7 @@ from uuid import uuid4
 from openai import OpenAI
 
 from ..common import PROGRAMS, ExtraText
+from ..connection.settings import shown
 from ..estimates import CONTEXT_WINDOW, DEFAULT_TIMING, EXAMPLE_PRICES, Prices, Timing
 from ..loop.policy import (
     Policy,
@@ -145,7 +146,8 @@ def compare(
             bills_writes |= done.usage.cache_write_tokens > 0
             rows.append(
                 {"task": task.name, "mode": mode, "repeat": repeat}
-                | {"model": model, "context_window": context_window, "setup": setups[task.name]}
+                | {"model": shown(model), "setup": setups[task.name]}
+                | {"context_window": context_window}
                 | _figures(task, done, seconds, prices, timing, bills_writes)
                 | _graded(task, done.answer, ended, why)
             )
