@@ -21,6 +21,9 @@ PROGRAMS = {"type": "programmatic_tool_calling"}
 ENCRYPTED_REASONING = "reasoning.encrypted_content"
 """The entry in `include` without which a reasoning item that was not stored cannot be sent back."""
 
+BILLED_HEADER = "x-ptclab-billed-requests"
+"""On an error from the local runtime: how many requests the model had answered before it."""
+
 SHORTEST_SECRET = 6  # anything shorter is a placeholder, and blanking it would garble the text
 
 
@@ -67,7 +70,7 @@ class ExtraText(str):
 
 Result = TypeVar("Result")
 
-_REFUSAL_STATUSES = (400, 422, 501)  # vLLM answers 501 to an option that it has not implemented
+_REFUSAL_STATUSES = (400, 404, 422, 501)  # OpenRouter refuses an option with 404, vLLM with 501
 _refused_extras: WeakKeyDictionary[OpenAI, dict[str, set[str]]] = WeakKeyDictionary()
 
 
@@ -76,8 +79,8 @@ def send_with_extras(
 ) -> Result:
     """Return `send(body | extras)`, less any extra that the endpoint refuses.
 
-    `extras` are the options that we add unasked. Where an error names one, the request is sent
-    again without it. If that succeeds, it is left out from then on, for this client and model.
+    `extras` are the options that we add unasked. After a refusal, the request is sent again with
+    one fewer. If that succeeds, they are left out from then on, for this client and model.
     What `body` holds is the caller's, so a refusal of that is raised.
     """
     marked = {name: value for name, value in body.items() if isinstance(value, ExtraText)}
@@ -89,18 +92,32 @@ def send_with_extras(
         try:
             result = send(given | kept)
         except APIStatusError as error:
-            named = [name for name, value in kept.items() if _refuses(error, name, value)]
-            if not named:
+            suspects = _suspects(error, kept)
+            if not suspects or error.status_code not in _REFUSAL_STATUSES or billed_before(error):
                 raise
-            del kept[named[0]]
+            del kept[suspects[-1]]
         else:
             refused.update(wanted.keys() - kept.keys())
             return result
 
 
-def _refuses(error: APIStatusError, name: str, value: object) -> bool:
-    """Whether the error names the option or an entry of it: "Encrypted content is not…"."""
-    entries = [entry.rpartition(".")[2] for entry in value] if isinstance(value, list) else []
-    terms = "|".join(re.escape(term).replace("_", "[_ ]") for term in [name, *entries])
-    is_named = re.search(rf"\b({terms})\b", str(error.body), re.IGNORECASE)
-    return error.status_code in _REFUSAL_STATUSES and bool(is_named)
+def _suspects(error: APIStatusError, extras: Item) -> list[str]:
+    """The extras that the error names, or else any, unless its code gives another cause."""
+    named = [name for name, value in extras.items() if _names(error, name, value)]
+    if named or str(error.code or "").isidentifier():
+        return named
+    return [name for name in extras if name != "include"]  # a wrong guess would lose reasoning
+
+
+def _names(error: APIStatusError, name: str, value: object) -> bool:
+    """Whether the error names the option or a part of it: "Encrypted content is not…"."""
+    parts = [entry.rpartition(".")[2] for entry in value] if isinstance(value, list) else []
+    if name == "text":
+        parts = ["response_format"]  # its name in Chat Completions, which a gateway may call
+    terms = "|".join(re.escape(term).replace("_", "[_ ]") for term in [name, *parts])
+    return bool(re.search(rf"\b({terms})\b", str(error.body), re.IGNORECASE))
+
+
+def billed_before(error: BaseException) -> int:
+    headers = error.response.headers if isinstance(error, APIStatusError) else None
+    return int(headers.get(BILLED_HEADER, 0)) if headers else 0

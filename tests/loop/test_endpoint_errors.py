@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from mock_endpoint import failure, reply
 from openai import OpenAI
 from support import STOCK_TOOLS, call, says
+from werkzeug import Response
 from werkzeug.serving import make_server
 
 from ptclab import RunError, load, resume, run, save
@@ -84,6 +85,17 @@ def test_a_422_gives_its_detail(stand_in, detail, words):
     """The two forms in FastAPI's guide, "Handling Errors"."""
     error = error_of(stand_in(lambda _: reply({"detail": detail}, 422))[0])
     assert (str(error), error.status) == (words, 422)
+
+
+@pytest.mark.parametrize("body", [{"error": "model not found"}, {"reason": "model not found"}])
+def test_an_error_of_another_shape_keeps_its_words(stand_in, body):
+    assert "model not found" in str(error_of(stand_in(lambda _: reply(body, 404))[0]))
+
+
+@pytest.mark.parametrize("text", ['{"status": "completed", "output": [{}]}', '{"status": "comp'])
+def test_a_success_that_cannot_be_read_may_have_been_billed(stand_in, text):
+    client, seen = stand_in(lambda _: Response(text, mimetype="application/json"))
+    assert (error_of(client).run.lost_requests, len(seen)) == (1, 1)
 
 
 def test_spent_quota_as_the_type_gets_one_attempt(stand_in, sleeps):

@@ -13,6 +13,7 @@ from werkzeug.serving import make_ssl_devcert
 
 from ptclab import RunError, Task, compare, connect, definitions, equals, mentions, run, tool
 from ptclab.common import ENCRYPTED_REASONING, PROGRAMS
+from ptclab.simulator.tokens import count
 
 ANSWER = "11 units are left."
 
@@ -63,9 +64,9 @@ def test_what_the_client_itself_wants_included_is_never_dropped(endpoint):
         run(*connect(), QUESTION, STOCK_TOOLS, include=["message.output_text.logprobs"])
 
 
-@pytest.mark.parametrize("status", [400, 501])
+@pytest.mark.parametrize("status", [400, 404, 501])
 def test_vllm_with_gpt_oss_refuses_a_forced_choice(endpoint, status):
-    """pydantic/pydantic-ai#3270 and vllm-project/vllm#53626."""
+    """pydantic/pydantic-ai#3270 and vllm-project/vllm#53626. OpenRouter answers 404."""
 
     def vllm(request):
         if request.json.get("tool_choice", "auto") != "auto":
@@ -248,3 +249,104 @@ def test_a_count_that_leaves_out_the_cache_is_checked_once_and_the_check_is_coun
     assert (done.model_turns, len(seen)) == (6, 7)
     (probe,) = [request.json for request in seen if "max_output_tokens" in request.json]
     assert done.exchanges[2].usage.input_tokens > tokens_in(probe["input"])
+
+
+def counting(share, length=10**6):
+    """Its tokenizer needs `share` of our tokens. It drops old messages until the rest fit."""
+
+    def respond(request):
+        sizes = [round(share * count(item["content"])) + 4 for item in request.json["input"]]
+        while sum(sizes) > length:
+            del sizes[0]
+        return completed(says("Yes."), input_tokens=sum(sizes))
+
+    return respond
+
+
+def chat(sentence, messages):
+    return [{"role": "user", "content": sentence * 10}] * messages
+
+
+SENTENCES = [
+    "倉庫の在庫と需要を比較して、不足している商品を教えてください。",
+    "Bitte prüfen Sie die Lieferverzögerungen unserer Großhandelsbestellungen im Zentrallager. ",
+    "Сравните запасы на складе и спрос и назовите недостающие товары. ",
+]
+
+
+@pytest.mark.parametrize("sentence", SENTENCES, ids=["ja", "de", "ru"])
+def test_a_cut_is_caught_in_any_language(endpoint, sentence):
+    endpoint(counting(1, length=4096))
+    with pytest.raises(RunError, match="prompt_truncated") as stopped:
+        run(*connect(), chat(sentence, 4600 // count(sentence * 10)), mode="parallel")
+    assert stopped.value.run.lost_requests == 2
+
+
+@pytest.mark.parametrize(("share", "probes"), [(1.4, 0), (1, 0), (0.9, 1), (0.6, 1)])
+def test_a_thrifty_tokenizer_is_probed_once_and_a_later_cut_is_caught(endpoint, share, probes):
+    seen = endpoint(counting(share, length=4096))
+    client, name = connect()
+    for messages in range(4, 12):
+        run(client, name, chat(SENTENCES[0], messages), mode="parallel")
+    assert len(seen) == 8 + probes
+    with pytest.raises(RunError, match="prompt_truncated"):
+        run(client, name, chat(SENTENCES[1], 60), mode="parallel")
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(400, 1), (429, 4)])
+def test_an_error_after_a_billed_request_counts_against_the_cap(endpoint, status, attempts):
+    def respond(request):
+        if request.json["text"]["format"]["type"] == "text":
+            return completed(says("11 left"), input_tokens=10_000)
+        return failure(status, **{"retry-after-ms": "1"})
+
+    seen = endpoint(respond)
+    task = Task("left", QUESTION, STOCK_TOOLS, equals({"left": 11}))
+    frame = compare(*connect(), task, modes=["parallel"], repeats=3, max_cost=0.02)
+    assert list(frame.ended) == ["service error", "capped", "capped"]
+    assert len(seen) == 2 * attempts
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"message": "Not with tools.", "param": "response_format", "code": "unsupported_value"},
+        {"message": "JSON mode cannot be combined with function calling."},
+    ],
+)
+def test_our_format_is_dropped_whatever_the_refusal_calls_it(endpoint, error):
+    seen = endpoint(lambda r: reply({"error": error}, 400) if "text" in r.json else model()(r))
+    client, name = connect()
+    for _ in range(2):
+        assert run(client, name, QUESTION, STOCK_TOOLS, tool_choice=PROGRAMS).answer == ANSWER
+    assert sum("text" in request.json for request in seen) == 1
+    assert seen[3].json.keys() >= {"tool_choice", "include"}
+
+
+def test_a_filtered_prompt_is_not_sent_again_without_our_options(endpoint):
+    seen = endpoint(lambda _: failure(400, "content_filter"))
+    with pytest.raises(RunError, match="content_filter"):
+        run(*connect(), QUESTION, STOCK_TOOLS, tool_choice=PROGRAMS)
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("summary", [[], [{"type": "summary_text", "text": "Hm"}]])
+def test_reasoning_can_be_sent_back_where_the_endpoint_will_not_encrypt_it(endpoint, summary):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": summary}
+    made = call("run_javascript", caller=None, code="text(1)") | {"id": "fc_1"}
+
+    def stores_nothing(request):
+        ids = {item.get("id") for item in request.json["input"]}
+        if "include" in request.json:
+            return failure(400, message="Encrypted content is not supported with this model.")
+        if "rs_1" in ids:
+            return failure(404, message="Item with id 'rs_1' not found.")
+        if "fc_1" in ids:
+            return failure(400, message="Item 'fc_1' was provided without its 'reasoning' item.")
+        has_run = request.json["input"][-1]["type"] == "function_call_output"
+        return completed(says("Done")) if has_run else completed(thought, made)
+
+    endpoint(stores_nothing, azure=True, runtime="local")
+    done = run(*connect(), QUESTION, STOCK_TOOLS, include=[ENCRYPTED_REASONING])
+    assert done.answer == "Done"
+    assert done.exchanges[0].output[0]["encrypted_content"]

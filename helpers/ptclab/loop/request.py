@@ -12,7 +12,14 @@ from openai import APIConnectionError, APIStatusError, OpenAI, RequestOptions
 from pydantic_core import to_jsonable_python
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential, wait_random
 
-from ..common import PROGRAMS, Item, certificate_advice, send_with_extras, without_secrets
+from ..common import (
+    PROGRAMS,
+    Item,
+    billed_before,
+    certificate_advice,
+    send_with_extras,
+    without_secrets,
+)
 from .trace import Call, Exchange, Run, RunError, Usage, message_text
 
 BACK_OFF = wait_exponential(multiplier=0.4, max=8) + wait_random(0, 0.1)
@@ -68,11 +75,12 @@ def _post_with_retries(client: OpenAI, run: Run, retries: list[str], body: Item)
             return client.post("/responses", content=content, cast_to=object, options=options)
         except BaseException as error:
             errors.append(error)
-            run.lost_requests += _may_be_billed(error)
+            run.lost_requests += billed_before(error) + _may_be_billed(error)
             raise
 
     def should_give_up(state: RetryCallState) -> bool:
-        too_many = sum(_name_of(error) != "HTTP 429" for error in errors) >= MAX_FAILED_ATTEMPTS
+        failed = [each for each in errors if _name_of(each) != "HTTP 429" or billed_before(each)]
+        too_many = len(failed) >= MAX_FAILED_ATTEMPTS
         return too_many or state.idle_for + state.upcoming_sleep > policy.retry_budget
 
     def announce(state: RetryCallState) -> None:
@@ -95,7 +103,7 @@ def _may_be_billed(error: BaseException) -> bool:
         return error.status_code == 408 or (error.status_code >= 500 and not is_not_implemented)
     if isinstance(error, APIConnectionError):
         return not certificate_advice(error)  # with an untrusted certificate, nothing was sent
-    return isinstance(error, KeyboardInterrupt)
+    return isinstance(error, KeyboardInterrupt | json.JSONDecodeError | UnicodeDecodeError)
 
 
 def _is_transient(error: BaseException) -> bool:
@@ -152,6 +160,7 @@ def _read(response: Any, client: OpenAI, run: Run) -> Exchange:
                     raise TypeError("a call's name and arguments must be text")
                 exchange.calls.append(Call(item["call_id"], name, arguments, item.get("caller")))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
+        run.lost_requests += 1
         why = _why(response, client, run) or f" ({describe(error, client, run.policy.secrets)})"
         has_items = isinstance(response, dict) and "output" in response
         advice = advice_on_programs(run) if has_items else ""
@@ -212,7 +221,7 @@ def describe(error: BaseException, client: OpenAI, secrets: Sequence[str] = ()) 
 def _endpoints_words(error: APIStatusError) -> str:
     """OpenAI's errors have a `message`, and those of a server built on FastAPI a `detail`."""
     body = error.body if isinstance(error.body, dict) else {}
-    words = body.get("message") or body.get("detail") or error.message
+    words = body.get("message") or body.get("detail") or error.body or error.message
     if isinstance(words, list) and all(isinstance(each, dict) and "msg" in each for each in words):
         # Each also has an `input`, which may repeat the whole request.
         return "; ".join(f"{each['msg']} at {json.dumps(each.get('loc'))}" for each in words)

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +12,8 @@ import jsonschema_rs
 import pydantic_core
 from openai import APIConnectionError, APIStatusError, APITimeoutError, OpenAI, RequestOptions
 
-from ...common import Item, certificate_advice, send_with_extras, without_secrets
+from ...common import BILLED_HEADER, Item, certificate_advice, send_with_extras, without_secrets
+from ..tokens import count
 from .conversation import Conversation, ServiceError, is_json, text_of
 from .plans import Action, FunctionCall, Program, Reasoning, Reply, Say, Search
 from .real_request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest, text_message
@@ -74,7 +77,8 @@ class RealModel:
         draft = [text_message("assistant", each.text) for each in said if each.text]
         # Without a message after the model's own, these servers would go on writing that one.
         history = [*body["input"], *draft, text_message("user", ONCE_MORE)]
-        second = self._ask(request, body | {"input": history})
+        with after_a_billed_request():
+            second = self._ask(request, body | {"input": history})
         usage = summed(first.usage, second.usage)
         return replace(second, usage=usage, ending=second.ending | {"extra_turns": 1})
 
@@ -194,16 +198,15 @@ def _field(arguments: str, name: str) -> Any:
 
 MAX_QUOTED_CHARACTERS = 500
 SMALLEST_CONTEXT = 500  # in tokens; no shorter prompt is cut
+MOST_FOR_A_GREETING = 100  # in tokens, with whatever a chat template puts around it
 TRUNCATED = (
     "The server cut the prompt to fit the model's context, so the model read only {tokens:,} "
     "tokens of it. Give it a longer context. For Ollama, start the server with a larger "
     "OLLAMA_CONTEXT_LENGTH, or raise num_ctx in the model's Modelfile."
 )
 
-_RETRY_HEADERS = ("retry-after", "x-should-retry", "x-ratelimit-")  # each is a prefix
+_RETRY_HEADERS = ("retry-after", "x-should-retry", "x-ratelimit-", BILLED_HEADER)  # prefixes
 _TEXT_FIELDS = ("instructions", "description", "content", "arguments", "output")
-# Tokenizers split text into words, groups of digits and runs of punctuation, and then further.
-_AT_LEAST_A_TOKEN = re.compile(r"[^\w\s]?[^\W\d]{1,16}|\d{1,3}|[^\w\s]+")
 
 
 class Endpoint:
@@ -211,41 +214,60 @@ class Endpoint:
         self._client = client
         self._host = client.base_url.netloc.decode()
         self._counts_whole_prompt = True
+        self._least_share = 0.97
+        """Of our own count of tokens. Few tokenizers need fewer than ours, so less is suspect."""
         self._previous: tuple[list[Item], int] = ([], 0)
         """The input of the latest request, and the tokens that were reported for it."""
 
     def respond(self, body: Item, extras: Item, timeout: float | None) -> Item:
         response = self._post(body, extras, timeout)
         read = _input_tokens(response)
-        least = _least_tokens([body, *body["input"], *body.get("tools", [])])
-        can_tell = read and least > SMALLEST_CONTEXT and self._counts_whole_prompt
-        is_suspect = read < least or self._looks_full(body["input"], read)
-        if can_tell and is_suspect and body.get("truncation") != "auto":
+        text = _text_tokens([body, *body["input"], *body.get("tools", [])])
+        can_tell = read and text > SMALLEST_CONTEXT and self._counts_whole_prompt
+        is_low = read < max(self._least_share * text, self._least_after_growth(body["input"]))
+        if can_tell and (is_low or read % 512 == 0) and body.get("truncation") != "auto":
             # A server that cuts drops the oldest messages, so older ones would not be counted.
-            probe = self._post(_with_an_older_exchange(body), extras, timeout)
-            if _input_tokens(probe) == read:
-                raise ServiceError(TRUNCATED.format(tokens=read), "input", "prompt_truncated")
-            self._counts_whole_prompt = read >= least  # some leave out what was cached
+            with after_a_billed_request():
+                probe = self._post(_with_an_older_exchange(body), extras, timeout)
+            growth = _input_tokens(probe) - read
+            if not growth:
+                with after_a_billed_request(2):
+                    raise ServiceError(TRUNCATED.format(tokens=read), "input", "prompt_truncated")
+            # Some endpoints leave out what was cached, and the greeting changes how much that is.
+            self._counts_whole_prompt = 0 < growth < MOST_FOR_A_GREETING
+            if is_low:  # a false alarm, so expect less from this endpoint
+                self._least_share = 0.8 * min(self._least_share, read / text)
             response["usage"] = summed(response["usage"], probe.get("usage"))
         self._previous = (body["input"], read)
         return response
 
-    def _looks_full(self, items: list[Item], read: int) -> bool:
-        """Whether the count is as round as a context's length, or grew less than the history."""
+    def _least_after_growth(self, items: list[Item]) -> float:
+        """The lowest count to expect if these items continue the latest request's, or else 0."""
         earlier, read_earlier = self._previous
         added = items[len(earlier) :] if items[: len(earlier)] == earlier else []
         has_reasoned = any(item["type"] == "reasoning" for item in earlier)
         if has_reasoned and any(item.get("role") == "user" for item in added):
-            added = []  # a new question makes an endpoint forget its reasoning, as it should
-        return read % 512 == 0 or (bool(added) and read < read_earlier + _least_tokens(added))
+            return 0  # a new question makes an endpoint forget its reasoning, as it should
+        return read_earlier + self._least_share * _text_tokens(added) if added else 0
 
     def _post(self, body: Item, extras: Item, timeout: float | None) -> Item:
         client = self._client
         # The client's own retries come through here again, so one more layer would multiply them.
         options: RequestOptions = {"max_retries": 0, "timeout": timeout or client.timeout}
 
-        def send(body: Item) -> httpx2.Response:
+        def post(body: Item) -> httpx2.Response:
             return client.post("/responses", body=body, cast_to=httpx2.Response, options=options)
+
+        def send(body: Item) -> httpx2.Response:
+            try:
+                return post(body)
+            except APIStatusError as error:
+                # Reasoning that is not encrypted may have to be looked up, and none was stored.
+                reasoning = [item for item in body["input"] if item["type"] == "reasoning"]
+                is_encrypted = all(item.get("encrypted_content") for item in reasoning)
+                if is_encrypted or error.status_code not in (400, 404):
+                    raise
+            return post(body | {"input": _without_reasoning(body["input"])})
 
         try:
             reply = _json_object(send_with_extras(send, client, body, extras).text)
@@ -287,6 +309,16 @@ class Endpoint:
         return without_secrets(text, [self._client.api_key])  # also holds the latest access token
 
 
+@contextmanager
+def after_a_billed_request(requests: int = 1) -> Iterator[None]:
+    """An error has no `usage`, so one that follows the model's work says so in a header."""
+    try:
+        yield
+    except ServiceError as error:
+        error.headers[BILLED_HEADER] = str(int(error.headers.get(BILLED_HEADER, 0)) + requests)
+        raise
+
+
 def bad_gateway(message: str, status: int = 502, *, retry: bool = False) -> ServiceError:
     error = ServiceError(message, code="upstream_error", status=status, kind="server_error")
     if not retry:  # the request may have been billed, and would only fail in the same way
@@ -310,11 +342,9 @@ def _input_tokens(response: Item) -> int:
     return 0
 
 
-def _least_tokens(parts: list[Item]) -> int:
-    """The fewest tokens that any model would make of the text in these parts of a request."""
+def _text_tokens(parts: list[Item]) -> int:
     shown = [part for part in parts if part.get("type") != "reasoning"]
-    texts = [text_of(part.get(field) or "") for part in shown for field in _TEXT_FIELDS]
-    return len(_AT_LEAST_A_TOKEN.findall(" ".join(texts)))
+    return sum(count(text_of(part.get(field) or "")) for part in shown for field in _TEXT_FIELDS)
 
 
 def _with_an_older_exchange(body: Item) -> Item:
@@ -322,6 +352,12 @@ def _with_an_older_exchange(body: Item) -> Item:
     start = 1 if items[0].get("role") in ("system", "developer") else 0
     items[start:start] = [text_message("user", "Hello."), text_message("assistant", "Hello.")]
     return body | {"input": items, "max_output_tokens": 16}
+
+
+def _without_reasoning(items: list[Item]) -> list[Item]:
+    """The ids go too, since an endpoint asks for the reasoning that came before an id it knows."""
+    others = [item for item in items if item["type"] != "reasoning"]
+    return [{name: value for name, value in item.items() if name != "id"} for item in others]
 
 
 def _json_object(text: str) -> Item:

@@ -13,7 +13,7 @@ from .. import limits
 from ..limits import LOCK
 from ..models.conversation import Conversation, ServiceError, caller_id, text_of, unsupported
 from ..models.plans import Action, FunctionCall, Say
-from ..models.real_model import RealModel
+from ..models.real_model import RealModel, after_a_billed_request
 from ..models.real_request import fields_to_send_back
 from ..models.scripted import ScriptedModel
 from ..sandbox.runtime import FIXED_START
@@ -73,10 +73,11 @@ def _ask_real_model(model: RealModel, output: Output) -> Item:
     if output.has_calls:
         return fields
     reply = model.turn(output.conversation)
-    for action, upstream_item in reply.actions:
-        item = output.add(action)
-        item |= fields_to_send_back(item, upstream_item)
-    output.advance_programs()
+    with after_a_billed_request():
+        for action, upstream_item in reply.actions:
+            item = output.add(action)
+            item |= fields_to_send_back(item, upstream_item)
+        output.advance_programs()
     return fields | {"usage": NO_TOKENS | reply.usage} | reply.ending
 
 
