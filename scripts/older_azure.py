@@ -20,7 +20,7 @@ from ptclab.course.plans import PLANS
 from ptclab.simulator import Plan, ScriptedModel
 from ptclab.simulator.models.conversation import Conversation
 from ptclab.simulator.models.plans import Action, FunctionCall, Program, Say, Search
-from ptclab.simulator.tokens import count
+from ptclab.simulator.models.tokens import count
 
 
 def older_deployment(plans: Sequence[Plan] = ()) -> Callable[[Request], Response]:

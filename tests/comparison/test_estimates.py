@@ -4,7 +4,7 @@ from ptclab import Prices, Timing
 from ptclab.comparison.transcript import Transcript, Turn
 from ptclab.course.workload import break_even, transcript
 from ptclab.loop.trace import Usage
-from ptclab.simulator.tokens import count
+from ptclab.simulator.models.tokens import count
 
 
 def test_each_kind_of_token_has_its_price():

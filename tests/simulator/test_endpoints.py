@@ -13,7 +13,7 @@ from werkzeug.serving import make_ssl_devcert
 
 from ptclab import RunError, Task, compare, connect, definitions, equals, mentions, run, tool
 from ptclab.common import ENCRYPTED_REASONING, PROGRAMS
-from ptclab.simulator.tokens import count
+from ptclab.simulator.models.tokens import count
 
 ANSWER = "11 units are left."
 

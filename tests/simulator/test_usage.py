@@ -8,7 +8,7 @@ from support import QUESTION, STOCK_TOOLS
 
 from ptclab import run
 from ptclab.course import SHOP
-from ptclab.simulator.tokens import count
+from ptclab.simulator.models.tokens import count
 
 
 def turns(client, **options):

@@ -370,7 +370,7 @@ def _with_a_cold_cache(run: Run, bills_writes: bool) -> Usage:
 
     Each run has its own `prompt_cache_key`, but not every endpoint keeps the keys apart.
     """
-    from ..simulator.tokens import cache_use
+    from ..simulator.models.tokens import cache_use
 
     borrowed, previous = 0, Usage()
     for turn in (exchange.usage for exchange in run.exchanges if exchange.usage.input_tokens):

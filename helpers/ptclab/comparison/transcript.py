@@ -131,7 +131,7 @@ class Transcript:
 
     def usage(self, warm: bool = False) -> Usage:
         """Each turn finds the prompt before it in the cache. If `warm`, the prefix is there too."""
-        from ..simulator.tokens import cache_use
+        from ..simulator.models.tokens import cache_use
 
         usage = Usage(output_tokens=sum(turn.wrote for turn in self.turns))
         prompts = [self.prefix if warm else 0, *self.prompts()]
@@ -144,7 +144,7 @@ class Transcript:
 
     def cold_start_cost(self, prices: Prices, bills_writes: bool = True) -> float:
         """Return what the conversation pays extra when its prefix is not yet in the cache."""
-        from ..simulator.tokens import cache_use
+        from ..simulator.models.tokens import cache_use
 
         prefix = min([self.prefix, *self.prompts()]) if self.turns else 0  # ours is an estimate
         cached, _ = cache_use(prefix, prefix)
@@ -282,14 +282,14 @@ def break_even_tokens(length: float, saving: float, cost_per_token: float) -> fl
 
 
 def prefix_tokens(instructions: str, tools: Sequence[Item]) -> int:
-    from ..simulator import tokens  # here, so that `import ptclab` stays quick
+    from ..simulator.models import tokens  # here, so that `import ptclab` stays quick
 
     entries = [{"type": "function"} | tool for tool in tools]
     return tokens.prefix_tokens({"instructions": instructions, "tools": entries})
 
 
 def _tokens(text: str) -> int:
-    from ..simulator.tokens import PER_ITEM, count
+    from ..simulator.models.tokens import PER_ITEM, count
 
     return PER_ITEM + count(text)
 

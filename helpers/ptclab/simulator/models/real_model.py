@@ -13,11 +13,11 @@ import pydantic_core
 from openai import APIConnectionError, APIStatusError, APITimeoutError, OpenAI, RequestOptions
 
 from ...common import BILLED_HEADER, Item, certificate_advice, send_with_extras, without_secrets
-from ..tokens import count
 from .conversation import Conversation, ServiceError, is_json, text_of
 from .plans import Action, FunctionCall, Program, Reasoning, Reply, Say, Search
 from .real_request import BY_THE_RUNTIME, NOT_ENCRYPTED, UpstreamRequest, text_message
 from .schemas import schema_of, validator_for
+from .tokens import count
 
 FORMAT_IN_WORDS = (
     "Call tools first for any data that you need. "

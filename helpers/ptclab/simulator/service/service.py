@@ -16,8 +16,8 @@ from ..models.plans import Action, FunctionCall, Say
 from ..models.real_model import RealModel, after_a_billed_request
 from ..models.real_request import fields_to_send_back
 from ..models.scripted import ScriptedModel
+from ..models.tokens import NO_TOKENS, usage
 from ..sandbox.runtime import FIXED_START
-from ..tokens import NO_TOKENS, usage
 from .faults import ENDINGS, Fault, Schedule, raise_errors, with_faults
 from .items import Output, identifier
 from .validation import check_rules
