@@ -67,7 +67,7 @@ def test_the_callers_own_option_is_sent_even_after_ours_was_refused(asking):
 
 
 @pytest.mark.parametrize(
-    ("status", "words"), [(400, "The prompt was filtered."), (404, "Ask with include=[…].")]
+    ("status", "words"), [(400, "The prompt was filtered."), (403, "Ask with include=[…].")]
 )
 def test_any_other_error_is_raised_at_once(asking, status, words):
     ask, seen = asking(lambda _: failure(status, None, words))

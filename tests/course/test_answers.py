@@ -131,6 +131,7 @@ def test_every_form_that_the_task_allows_is_correct(number, answer):
     assert verdict(number, answer).words == "correct."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "answer", "words"), DIAGNOSED, ids=numbers(DIAGNOSED))
 def test_a_known_mistake_is_named_after_the_evidence(number, answer, words):
     marked = verdict(number, answer)
@@ -140,6 +141,7 @@ def test_a_known_mistake_is_named_after_the_evidence(number, answer, words):
     assert words in diagnosis
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "answer", "words"), UNDIAGNOSED, ids=numbers(UNDIAGNOSED))
 def test_another_mistake_gets_evidence_and_no_guess(number, answer, words):
     marked = verdict(number, answer)
@@ -184,7 +186,6 @@ def test_an_error_names_the_function_as_the_task_does(number):
     assert re.search(r"TypeError: get_\w+\(\) argument after \*\*", words)
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes any TypedDict there")
 def test_the_cause_is_shown_where_a_librarys_own_advice_is_wrong():
     words = verdict(
         "12.1",
@@ -195,7 +196,8 @@ def shipping_agent(sdk_model):
     def get_shipment(order_id: str) -> TypedDict("Shipment", {"city": str}): ...
 """,
     ).words
-    assert "typing_extensions.TypedDict" in words
+    is_refused = sys.version_info < (3, 12)  # from then on, pydantic takes any TypedDict
+    assert ("typing_extensions.TypedDict" in words) == is_refused
 
 
 def test_the_evidence_is_in_the_terms_of_the_case():

@@ -40,12 +40,14 @@ def pytest_on_a_lesson(*options, **environment):
     )
 
 
+@pytest.mark.slow
 def test_plain_pytest_sends_nothing_to_a_configured_deployment(azure):
     seen = azure()
     assert pytest_on_a_lesson().returncode == 0
     assert seen == []
 
 
+@pytest.mark.slow
 def test_live_refuses_to_pass_on_the_simulator():
     result = pytest_on_a_lesson("--live", PTCLAB_OFFLINE="1")
     assert result.returncode != 0 and "--live needs" in result.stderr

@@ -37,7 +37,10 @@ def test_the_code_is_kept_as_typed_even_when_it_fails(shell):
         ("x=dict(a=1, b=None) y=2", '{"a":1,"b":null}'),
         ("KEPT x=mine", '"; text(1) // ``` $HOME {mine}'),
         ("x={'__proto__':1}", '{"__proto__":1}'),
-        ("x=__import__('pandas').Series([404,500,404]).value_counts()", '{"404":2,"500":1}'),
+        (
+            "x=__import__('pandas').Series([404,500,404]).value_counts()",
+            '[{"index":404,"count":2},{"index":500,"count":1}]',
+        ),
         ("x='{mine} $mine'", "{mine} $mine"),
     ],
 )

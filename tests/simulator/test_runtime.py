@@ -314,6 +314,7 @@ def test_a_resume_does_not_run_the_program_again(monkeypatch):
     assert len(asked) == 41
 
 
+@pytest.mark.slow
 def test_abandoned_programs_do_not_pile_up():
     runtime = Runtime()
     for number in range(2 * limits.CACHED_PROGRAMS):
@@ -379,6 +380,7 @@ def to_the_end(code, forget=lambda: False):
     return progress.status, progress.calls, progress.result
 
 
+@pytest.mark.slow
 @SEEDED
 @given(SHAPES, st.data())
 def test_replay_equals_a_live_isolate(shape, data):
@@ -388,6 +390,7 @@ def test_replay_equals_a_live_isolate(shape, data):
     assert to_the_end(chains(shape), lambda: data.draw(st.booleans())) == live
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.lists(SHAPES, min_size=2, max_size=3), st.data())
 def test_any_interleaving_of_pauses_gives_the_same_results(shapes, data):
