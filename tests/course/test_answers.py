@@ -126,6 +126,7 @@ def numbers(rows):
     return [row[0] for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "answer"), RIGHT, ids=numbers(RIGHT))
 def test_every_form_that_the_task_allows_is_correct(number, answer):
     assert verdict(number, answer).words == "correct."

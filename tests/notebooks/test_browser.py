@@ -131,7 +131,6 @@ def test_docs_and_helpers_open_from_a_lesson(lab, number, link, name):
 
 
 def test_a_link_to_a_section_lands_on_it(lab):
-    lab.open("10")
-    lab.page.get_by_role("link", name="the helpers' reference").click()
+    lab.open("14")
     lab.page.locator('a[href*="Faults-and-habits"]').click()
     expect(lab.page.get_by_role("heading", name="Faults and habits")).to_be_in_viewport()
