@@ -24,6 +24,8 @@ ENCRYPTED_REASONING = "reasoning.encrypted_content"
 BILLED_HEADER = "x-ptclab-billed-requests"
 """On an error from the local runtime: how many requests the model had answered before it."""
 
+POLL_SECONDS = 0.05  # a longer wait would hold up an interrupt on Windows
+HIDDEN = "[hidden]"
 SHORTEST_SECRET = 6  # anything shorter is a placeholder, and blanking it would garble the text
 
 
@@ -31,8 +33,8 @@ def without_secrets(text: str, secrets: Iterable[str]) -> str:
     """Blank out each secret, as written and as JSON spells it, and any bearer token."""
     for secret in map(str, secrets):
         if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, "[hidden]").replace(json.dumps(secret)[1:-1], "[hidden]")
-    return re.sub(r"(?i)(bearer )[\w.~+/=-]{16,}", r"\1[hidden]", text)
+            text = text.replace(secret, HIDDEN).replace(json.dumps(secret)[1:-1], HIDDEN)
+    return re.sub(r"(?i)(bearer )[\w.~+/=-]{16,}", rf"\1{HIDDEN}", text)
 
 
 def write_privately(path: Path, content: bytes) -> None:

@@ -8,14 +8,13 @@ from typing import Any
 
 from ipywidgets import HTML, Button, Checkbox, Dropdown, Layout, Password, Text, VBox
 
-from ..common import write_privately
+from ..common import HIDDEN, write_privately
 from ..connection.settings import (
     ALL_NAMES,
     AZURE,
     DEFAULT_RUNTIMES,
     EXAMPLE_URLS,
     FOR_ANOTHER_HOST,
-    HIDDEN,
     HOW_TO_UNSET,
     KEEP_OTHER_BYTES,
     OFFLINE,

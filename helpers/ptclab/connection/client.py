@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import httpx2
 from openai import DefaultHttpxClient, Omit, OpenAI
 
-from ..common import is_loopback
-from .settings import HIDDEN, Settings, SettingsError, may_be_a_key
+from ..common import HIDDEN, is_loopback
+from .settings import Settings, SettingsError, may_be_a_key
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential

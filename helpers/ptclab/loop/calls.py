@@ -20,7 +20,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from ..common import PROGRAMS
+from ..common import POLL_SECONDS, PROGRAMS
 from ..tools.tool import AnyTool
 from .policy import Policy, ProposedCall
 from .request import advice_on_programs
@@ -326,8 +326,6 @@ def _safe_fields(text: str | None, tool: AnyTool) -> dict[str, object]:
 
 # Threads, for `threads=` and `tool_timeout=` only. A thread cannot be killed, so a call that
 # times out goes on, and records its result later.
-
-POLL_SECONDS = 0.05  # a longer wait would hold up an interrupt on Windows
 
 
 def run_in_threads(jobs: list[Job], policy: Policy) -> None:

@@ -8,6 +8,8 @@ from concurrent.futures import wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from ..common import POLL_SECONDS
+
 T = TypeVar("T")
 
 # By process, since a forked child inherits no threads, and by how deeply runs are nested.
@@ -32,7 +34,7 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
     future = asyncio.run_coroutine_threadsafe(contained(), _shared_loop(depth))
     try:
         while not future.done():
-            wait([future], timeout=0.05)  # a longer wait would hold up an interrupt on Windows
+            wait([future], timeout=POLL_SECONDS)
         return future.result()
     finally:
         future.cancel()

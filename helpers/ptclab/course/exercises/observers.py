@@ -7,7 +7,7 @@ from typing import Any
 
 from openai import APIStatusError, OpenAI
 
-from ...common import Item
+from ...common import ENCRYPTED_REASONING, Item
 from ...connection.client import SIMULATED_MODEL, local_client
 from ...loop.trace import RunError
 from ...simulator import Plan, ScriptedModel, Simulator
@@ -64,7 +64,7 @@ class RecordingSimulator(Simulator):
 
 def post(client: OpenAI, model: str = SIMULATED_MODEL, **body: object) -> Item:
     """Send a request, and return the response as JSON. This is faster than `responses.create`."""
-    defaults = {"model": model, "store": False, "include": ["reasoning.encrypted_content"]}
+    defaults = {"model": model, "store": False, "include": [ENCRYPTED_REASONING]}
     response: Any = client.post("/responses", body=defaults | body, cast_to=object)
     return dict(response)
 
